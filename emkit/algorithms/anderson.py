@@ -1,0 +1,8 @@
+import attrs
+
+from emkit.algorithms.em import EM
+
+
+@attrs.frozen
+class Anderson(EM):
+    pass

@@ -1,0 +1,58 @@
+"""The one monotonicity check."""
+
+from typing import Any
+
+import numpy as np
+
+from emkit import tree
+from emkit.errors import DegenerateError, MonotonicityError
+from emkit.execution import Problem, Step
+
+SLACK = 1e-12  # relative: what rounding can do to a sum of many logarithms
+
+
+def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: int) -> None:
+    """Raise if `after` is NaN, or is below `before` although it promised ascent.
+
+    Both steps may hold a batch of candidates.
+    """
+    previous: Any = -np.inf if before is None or not after.ascent else before.objective
+    value = after.objective
+    good = (value >= previous) & (abs(value) < np.inf)
+    if good.all() if isinstance(good, np.ndarray) else good:
+        return
+    if np.any(value == np.inf):
+        raise DegenerateError("The likelihood is infinite: the fit has collapsed onto some rows.")
+    if before is not None:
+        allowed = 2 * slack(problem, before)  # not of `after`: a bad step must not excuse itself
+        good = good | (np.isfinite(value) & (previous - value <= allowed))
+    if np.all(good):
+        return
+
+    def first_bad(values: Any) -> Any:
+        return tree.take(values, int(np.argmin(good))) if np.ndim(good) else values
+
+    if before is None:
+        cause = "the start is not valid, or e_step cannot evaluate it"
+        raise MonotonicityError(0, np.nan, float(first_bad(value)), None, cause)
+    q_before, q_after = (first_bad(problem.q(before.stats, s.params)) for s in (before, after))
+    if not np.isfinite(tree.flatten(first_bad(before.stats))).all():
+        cause = "e_step returned statistics that are not finite"
+    elif not np.isfinite(q_after):
+        cause = "m_step returned invalid parameters (if a component collapsed, raise "
+        cause += "emkit.DegenerateError there)"
+    elif q_after < q_before:
+        cause = f"m_step lowered Q, from {q_before:.10g} to {q_after:.10g}"
+    else:
+        cause = "m_step raised Q, so e_step's statistics or log-likelihood do not match Q"
+    values = float(first_bad(before.objective)), float(first_bad(value))
+    raise MonotonicityError(iteration, *values, first_bad(before.params), cause)
+
+
+def slack(problem: Problem, step: Step) -> Any:
+    """How far rounding alone can move the objective at `step`."""
+    # The objective's terms can cancel; Q, which drops the constants, shows their size.
+    q = np.nan_to_num(problem.q(step.stats, step.params), posinf=0, neginf=0)
+    model = problem.model
+    own = model.rounding(step.stats, step.params) if hasattr(model, "rounding") else 0.0
+    return SLACK * (1 + abs(step.objective) + abs(q)) + own

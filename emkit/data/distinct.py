@@ -1,0 +1,43 @@
+"""Rows that repeat."""
+
+import numpy as np
+
+from emkit.data.rows import Rows
+from emkit.protocols import Array
+
+
+def _cells(rows: Rows) -> Array:
+    """Everything that tells one row from another."""
+    labels = None if rows.labels is None else rows.labels[:, None]
+    parts = [part for part in (rows.x, labels, rows.trials, rows.covariates) if part is not None]
+    return np.hstack(parts) if len(parts) > 1 else rows.x
+
+
+def count_distinct(rows: Rows, enough: int) -> int:
+    """The number of distinct rows of positive weight. Counting stops once there are `enough`."""
+    seen: set[bytes] = set()
+    for size in (4 * enough, len(rows)):  # the first few rows nearly always settle it
+        for chunk in rows.take(slice(0, size)).chunks(8192):
+            cells = _cells(chunk) if chunk.weights is None else _cells(chunk)[chunk.weights > 0]
+            seen.update(map(np.ndarray.tobytes, np.nan_to_num(cells, nan=np.inf) + 0.0))
+            if len(seen) >= enough:
+                return len(seen)
+    return len(seen)
+
+
+def collapse(rows: Rows) -> Rows:
+    """Distinct rows of small whole numbers, with weights. Other tables come back as they are."""
+    cells = _cells(rows)
+    low, high = np.fmin.reduce(cells, axis=None), np.fmax.reduce(cells, axis=None)
+    base = high - low + 2  # one more digit for a missing cell
+    if not cells.shape[1] * np.log2(base) < 53 or rows.covariates is not None:
+        return rows
+    digits = np.fmin(cells - low, base - 1)
+    if (digits != np.floor(digits)).any():
+        return rows
+    keys, inverse = np.unique(digits @ base ** np.arange(cells.shape[1]), return_inverse=True)
+    if len(keys) > 0.8 * len(rows):
+        return rows
+    example = np.empty(len(keys), np.intp)
+    example[inverse] = np.arange(len(rows))
+    return rows.take(example).replace(weights=np.bincount(inverse, rows.weights).astype(float))

@@ -1,0 +1,83 @@
+"""What a fit remembers of its training table, so that it reads new tables in the same way."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from emkit.data.rows import Rows
+from emkit.data.tables import Levels
+from emkit.errors import DataError
+
+
+@attrs.frozen(eq=False)
+class Layout:
+    """The training table's columns, those that the model uses, and the family's frame."""
+
+    given: tuple[str | int, ...]  # every column's name, or its position if it had none
+    kept: tuple[int, ...]
+    levels: Levels
+    covariate_names: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+    frame: Any = None
+
+    @classmethod
+    def of(cls, rows: Rows, redundant: dict[int, str]) -> "Layout":
+        """The layout of `rows`, less the `redundant` columns, each of which has its reason."""
+        kept = tuple(j for j in range(len(rows.columns)) if j not in redundant)
+        notes = tuple(
+            f"Column {rows.columns[j]!r} {reason}, so it is left out: the parameters and the "
+            "likelihood are those of the other columns."
+            for j, reason in sorted(redundant.items())
+        )
+        return cls(rows.columns, kept, rows.levels, rows.covariate_names, notes)
+
+    @property
+    def columns(self) -> tuple[str | int, ...]:
+        """The columns that the parameters refer to."""
+        return tuple(self.given[j] for j in self.kept)
+
+    def arrange(self, rows: Rows) -> Rows:
+        """`rows` with the kept columns, matched by name where both tables have names."""
+        if rows.named and isinstance(self.given[0], str):
+            rows = rows.select(_positions(self.columns, rows.columns, "x"))
+        elif len(rows.columns) == len(self.given):
+            rows = rows.select(self.kept).replace(columns=self.columns)
+        else:
+            raise DataError(
+                f"x has {len(rows.columns)} column(s), but the fit was given {len(self.given)}. "
+                f"Pass an array of shape (n, {len(self.given)})."
+            )
+        if rows.covariates is not None and rows.covariate_names and self.covariate_names:
+            index = _positions(self.covariate_names, rows.covariate_names, "covariates")
+            names = self.covariate_names
+            rows = rows.replace(covariates=rows.covariates[:, index], covariate_names=names)
+        return self._recoded(rows).replace(frame=self.frame, prepared=True)
+
+    def _recoded(self, rows: Rows) -> Rows:
+        """Give each text the code that it had in the training table."""
+        known = {new: self.levels[j] for new, j in enumerate(self.kept) if j in self.levels}
+        if rows.levels == known:
+            return rows
+        rows.replace(levels={j: t for j, t in rows.levels.items() if j not in known}).refuse_text()
+        x = rows.x.copy()
+        for j, texts in known.items():
+            code = {text: i for i, text in enumerate(texts)}
+            for row in np.flatnonzero(~np.isnan(x[:, j])):
+                cell = rows.levels[j][int(x[row, j])] if j in rows.levels else f"{x[row, j]:g}"
+                if cell not in code:
+                    raise DataError(
+                        f"x, column {rows.columns[j]!r}, row {rows.first + row} is {cell!r}, "
+                        "which the fit never saw. Make it missing, or fit again with it."
+                    )
+                x[row, j] = code[cell]
+        return rows.replace(x=x, levels=known)
+
+
+def _positions(wanted: Sequence[Any], present: Sequence[Any], argument: str) -> list[int]:
+    position = {name: j for j, name in enumerate(present)}
+    for name in wanted:
+        if name not in position:
+            raise DataError(f"{argument} lacks column {name!r}, which the fit uses. Add it.")
+    return [position[name] for name in wanted]

@@ -1,0 +1,113 @@
+"""The one loop over chunks, and the threads that share it."""
+
+import contextlib
+import contextvars
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from emkit import tree
+
+C = TypeVar("C")
+R = TypeVar("R")
+
+WAVE = 64  # chunks whose results are held at once while summing
+_team: contextvars.ContextVar[tuple[ThreadPoolExecutor, int] | None]
+_team = contextvars.ContextVar("team", default=None)
+
+
+def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
+    """`function` of each chunk, in order, on the threads of the enclosing `threads` block."""
+    team = _team.get()
+    if team is None or len(chunks) == 1:
+        return [function(chunk) for chunk in chunks]
+    results: list[Any] = [None] * len(chunks)
+    waiting = list(reversed(range(len(chunks))))
+
+    def work() -> None:
+        try:
+            with np.errstate(all="ignore"):
+                while True:
+                    try:
+                        i = waiting.pop()
+                    except IndexError:
+                        return
+                    results[i] = function(chunks[i])
+        finally:
+            waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+
+    pool, workers = team
+    others = [pool.submit(work) for _ in range(min(workers, len(chunks)) - 1)]
+    try:
+        work()
+    finally:
+        started = [other for other in others if not other.cancel()]
+        wait(started)
+    for other in started:
+        other.result()
+    return results
+
+
+def sum_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> R:
+    """The sum of `function`'s trees, added in chunk order so that threads cannot change it."""
+    if len(chunks) == 1:
+        return function(chunks[0])
+    parts: list[R] = []
+    for i in range(0, len(chunks), WAVE):
+        parts += map_chunks(function, chunks[i : i + WAVE])
+        parts = [tree.map(lambda *terms: sum(terms[1:], terms[0]), *parts)]
+    return parts[0]
+
+
+@contextlib.contextmanager
+def threads(workers: int | None) -> Iterator[None]:
+    """Let the chunk loop use `workers` threads (by default one a core, up to 8), and BLAS one.
+
+    BLAS is held even for one worker, since its own thread count changes its rounding.
+    """
+    if workers is None:
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        workers = min(len(cores) if cores else os.cpu_count() or 1, 8)
+    with _single_threaded_blas, ThreadPoolExecutor(max(workers - 1, 1)) as pool:
+        token = _team.set((pool, workers) if workers > 1 else None)
+        try:
+            yield
+        finally:
+            _team.reset(token)
+
+
+class _SingleThreadedBlas:
+    """BLAS's thread count is global: the first fit to begin lowers it, the last restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        # glibc hands large freed blocks back to the system, and a chunk's arrays would then be
+        # paged in afresh on every pass, at up to five times the cost. Freeing one larger block
+        # raises its threshold (see M_MMAP_THRESHOLD in mallopt(3)).
+        np.empty(30 << 20, np.uint8)
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_single_threaded_blas = _SingleThreadedBlas()

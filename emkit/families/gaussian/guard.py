@@ -1,0 +1,81 @@
+"""The guard against collapse.
+
+A Gaussian mixture's likelihood is unbounded: a component can shrink onto a point or a plane. The
+guard is a constraint, covariance >= diag(floor). It follows the data's units and is inactive at a
+healthy fit; adding a constant to the diagonal would be neither, and would break monotonicity.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emkit import linalg
+from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
+from emkit.families.gaussian.slivers import find_slivers
+from emkit.families.gaussian.structures import Structure
+from emkit.protocols import Array, Flaw
+
+PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
+
+COLLAPSED = (
+    "collapsed onto a point or a plane, and only the guard holds its covariance up. "
+    "Use fewer components or columns, a simpler covariance, or a prior."
+)
+SLIVER = "rests on a few rows and may be spurious."
+
+
+def covariances(
+    structure: Structure, summary: Summary, floor: Array, previous: Array | None
+) -> Array:
+    """The structure's estimate, held above the floor, with a Q no lower than `previous` has."""
+    counts, _, scatter, _ = summary
+    estimate = structure.estimate(scatter, counts, previous)
+    floor = np.maximum(floor, PRECISION * summary.squares)
+    holds = _is_above(estimate, floor)
+    if holds.all():
+        return estimate
+    if structure.diagonal:
+        raised = np.maximum(scatter, floor)
+    else:
+        raised = scatter.copy()
+        low = ~holds.all(-1, keepdims=True) & ~_is_above(scatter, floor)
+        low &= np.isfinite(scatter).all((-2, -1))
+        raised[low] = linalg.raise_to_floor(scatter[low], floor[low])
+    axes = (..., None, None) if structure.diagonal else (..., None, None, None)
+    guarded = structure.estimate(raised, counts, previous)
+    if previous is not None:
+        # Raising the scatter is the exact constrained maximum only for the simplest structures.
+        # Extrapolated sums, which can have a negative variance, must not collapse a component.
+        impossible = ~_is_above(scatter, -1e-6 * np.abs(summary.squares) - floor).all(-1)
+        worse = ~(_deviance(guarded, summary) <= _deviance(previous, summary))
+        guarded = np.where((impossible | worse)[axes], previous, guarded)
+    return np.where(holds.all(-1)[axes], estimate, guarded)
+
+
+def _is_above(covariances: Array, floor: Array) -> Any:
+    if covariances.ndim == floor.ndim:
+        return (covariances > floor).all(-1)
+    return linalg.is_positive_definite(covariances - linalg.diagonal_matrices(floor))
+
+
+def _deviance(covariances: Array, summary: Summary) -> Array:
+    """-2 Q, up to a constant."""
+    if covariances.ndim == summary.means.ndim:
+        each = (np.log(covariances) + summary.scatter / covariances).sum(-1)
+    else:
+        whitener, log_det = linalg.whitener(covariances)
+        each = log_det + (whitener @ summary.scatter * whitener).sum((-2, -1))
+    total: Array = (summary.counts * each).sum(-1)
+    return total
+
+
+def flaws(structure: Structure, stats: Moments, params: GaussianParams) -> Iterator[Flaw]:
+    summary = summarize(stats, structure.diagonal)
+    current = linalg.diagonal(params.covariances) if structure.diagonal else params.covariances
+    estimate = structure.estimate(summary.scatter, summary.counts, current)
+    collapsed = ~_is_above(estimate, np.maximum(stats.floor, PRECISION * summary.squares))
+    yield Flaw(collapsed, COLLAPSED)
+    if params.means.shape[-2] > 1:
+        needed = structure.rows_needed(len(stats.floor))
+        yield Flaw(find_slivers(needed, summary.counts, params) & ~collapsed, SLIVER, fatal=False)

@@ -1,0 +1,30 @@
+"""Tell a small real component from a spurious one."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit import linalg
+from emkit.families.gaussian.moments import GaussianParams
+from emkit.protocols import Array
+
+
+def find_slivers(needed: int, counts: Array, params: GaussianParams) -> NDArray[np.bool_]:
+    """Components that owe their likelihood to a chance alignment of rows.
+
+    Small is not spurious: a handful of rows far from all the others is a real cluster. The same
+    handful inside another cluster is not, and neither is a sheet through a few dozen.
+    """
+    d = params.means.shape[-1]
+    shares = counts / counts.sum(-1, keepdims=True)
+    pooled = (shares[..., None, None] * params.covariances).sum(-3, keepdims=True)
+    thin = ~linalg.is_positive_definite(params.covariances - 1e-3 * pooled)
+    small = counts < np.where(thin, 6 * needed, max(2 * needed, 5) * bool(needed))
+    if not (small | thin).any():
+        return small
+    whitener, _ = linalg.whitener(params.covariances)
+    offsets = params.means[..., None, :, :] - params.means[..., :, None, :]
+    distances = ((offsets @ whitener.mT) ** 2).sum(-1)  # [i, j]: of mean j, as component i sees it
+    larger = counts[..., :, None] > counts[..., None, :]
+    inside = (larger & (distances < d + 6 * np.sqrt(2 * d) + 6)).any(-2)
+    slivers: NDArray[np.bool_] = (small & inside) | (counts < (needed + 0.99) * bool(needed))
+    return slivers

@@ -1,0 +1,108 @@
+"""The E-step of every exponential family: two matrix products."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from emkit.data import Rows
+from emkit.protocols import Array, require
+
+# OpenBLAS multiplies small matrices in place, and larger ones only after copying them. When one
+# side is thin the copy is most of the work, so products are cut to stay under its threshold.
+SMALL_PRODUCT = 1_000_000
+
+
+def _blocks(k: int, m: int, n: int) -> list[slice]:
+    size = SMALL_PRODUCT // (k * m) // 8 * 8
+    return [slice(i, i + size) for i in range(0, n, size)] if size >= 512 else [slice(None)]
+
+
+def project(natural: Array, features: Array) -> Array:
+    """natural (..., k, m) @ features (m, n)."""
+    m, n = features.shape
+    flat = natural.reshape(-1, m)
+    if flat.size * n <= SMALL_PRODUCT:
+        return (flat @ features).reshape(*natural.shape[:-1], n)
+    result = np.empty((len(flat), n))
+    for block in _blocks(len(flat), m, n):
+        np.matmul(flat, features[:, block], out=result[:, block])
+    return result.reshape(*natural.shape[:-1], n)
+
+
+def weighted_sums(resp: Array, features: Array) -> Array:
+    """resp (..., k, n) @ features (m, n).T."""
+    m, n = features.shape
+    flat = resp.reshape(-1, n)
+    if flat.size * m <= SMALL_PRODUCT:
+        return (flat @ features.T).reshape(*resp.shape[:-1], m)
+    result = np.zeros((len(flat), m))
+    for block in _blocks(len(flat), m, n):
+        result += flat[:, block] @ features[:, block].T
+    return result.reshape(*resp.shape[:-1], m)
+
+
+class Natural(NamedTuple):
+    values: Array
+
+
+@attrs.frozen
+class FromFeatures:
+    """An `ExponentialFamily` as a `Family`. Its other methods pass through."""
+
+    __wrapped__: Any = attrs.field(alias="family")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    def init(self, rows: Rows, k: int) -> Any:
+        sums = self.__wrapped__.features(rows.thinned(2048)).sum(-1)
+        return self.__wrapped__.m_step(np.tile(sums, (k, 1)), None)
+
+    def precompute(self, rows: Rows, params: Any) -> Natural:
+        return Natural(self.__wrapped__.natural(params))
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Array]]:
+        family = self.__wrapped__
+        natural = params.values if isinstance(params, Natural) else family.natural(params)
+        features = rows.memo("features", family.features)
+        log_density = project(natural, features)
+        if hasattr(family, "log_base"):
+            log_density += rows.memo("log_base", family.log_base)
+        return log_density, lambda resp: weighted_sums(resp, features)
+
+    def complete_loglik(self, stats: Array, params: Any) -> Any:
+        return (self.__wrapped__.natural(params) * stats).sum((-2, -1))
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        return len(self.__wrapped__.features(rows.take(slice(0, 2))))
+
+
+def as_family(family: Any) -> Any:
+    """`family` with the methods of `Family`, whichever way it was written."""
+    if isinstance(family, type):
+        raise TypeError(f"The family must be an instance: write {family.__name__}().")
+    short = hasattr(family, "features") and not hasattr(family, "evaluate")
+    needed = ("natural",) if short else ("evaluate", "init", "complete_loglik")
+    for method in (*needed, "m_step"):
+        require(family, method, "A family")
+    return FromFeatures(family) if short else family
+
+
+def proportions(counts: Array) -> Array:
+    """Counts divided by their sum along the last axis; equal shares where all are zero.
+
+    An extrapolated count can overshoot zero. It is reflected, because EM never leaves a zero.
+    """
+    counts = np.abs(counts) + 1e-300
+    shares: Array = counts / counts.sum(-1, keepdims=True)
+    return shares
+
+
+def log_probability(probabilities: Array) -> Array:
+    """A logarithm that stays finite at zero, so that zero times it is zero and not NaN."""
+    logs: Array = np.log(probabilities + 1e-300)
+    return logs

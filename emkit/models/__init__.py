@@ -1,0 +1,5 @@
+"""The built-in models. They use only what a user's plug-in may use."""
+
+from emkit.models.mixture import BinomialMixture, GaussianMixture, Mixture, MixtureParams
+
+__all__ = ["BinomialMixture", "GaussianMixture", "Mixture", "MixtureParams"]

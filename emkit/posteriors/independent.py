@@ -1,0 +1,103 @@
+"""The posterior of a mixture: each row picks its component independently."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit.errors import DataError
+from emkit.protocols import Array
+
+# No responsibility is below exp(LOG_TINY), about 1e-130. That is far below rounding, keeps slow
+# denormal numbers out, and means that no M-step divides zero by zero for an emptied component.
+LOG_TINY = -300.0
+TINY = float(np.exp(LOG_TINY))
+
+
+@attrs.define(eq=False)
+class Independent:
+    """The posterior over k components for each of n rows.
+
+    Parameters
+    ----------
+    log_joint : shape (..., k, n)
+        log p(row i, component j).
+    collect : function
+        From responsibilities times weights, shape (..., k, n), to statistics.
+    weights : shape (n,), optional
+        How many units each row stands for.
+    """
+
+    log_joint: Array
+    collect: Callable[[Array], Any]
+    weights: Array | None = None
+    _untempered: tuple[Array, Any] | None = attrs.field(default=None, init=False)
+
+    def mean(self, beta: float = 1.0) -> tuple[Array, Any]:
+        if beta != 1:
+            resp, log_sums = softmax(beta * self.log_joint)
+            return resp, self._total(log_sums) / beta
+        if self._untempered is None:
+            resp, log_sums = softmax(self.log_joint)
+            self._untempered = resp, self._total(log_sums)
+        return self._untempered
+
+    def mode(self) -> tuple[Array, Any]:
+        labels, top = argmax(self.log_joint)
+        return one_hot(labels, self.log_joint.shape[-2]), self._total(top)
+
+    def sample(self, rng: Generator) -> Array:
+        resp = self.mean()[0]
+        if self.weights is None:
+            remaining = rng.random(resp[..., 0, :].shape)
+            labels = np.zeros(remaining.shape, np.intp)
+            for j in range(resp.shape[-2] - 1):
+                remaining -= resp[..., j, :]
+                labels += remaining > 0
+            return one_hot(labels, resp.shape[-2])
+        if (self.weights != np.floor(self.weights)).any():
+            raise DataError(
+                "SEM and SAEM draw a component for each unit, so a fractional weight has no "
+                "meaning. Use whole numbers as weights, or another algorithm."
+            )
+        counts = rng.multinomial(self.weights.astype(np.int64), resp.mT).mT
+        shares: Array = counts / np.maximum(self.weights, 1) + TINY
+        return shares
+
+    def summarize(self, resp: Array) -> Any:
+        return self.collect(resp if self.weights is None else resp * self.weights)
+
+    def _total(self, by_row: Array) -> Any:
+        return (by_row if self.weights is None else by_row * self.weights).sum(-1)
+
+
+def softmax(log_joint: Array) -> tuple[Array, Array]:
+    """Normalised exponentials along axis -2, and the logarithms of their sums."""
+    top = np.maximum.reduce(log_joint, -2, keepdims=True)
+    resp = log_joint - top
+    resp.clip(LOG_TINY, 0.0, out=resp)
+    np.exp(resp, out=resp)
+    sums = np.add.reduce(resp, -2, keepdims=True)
+    resp *= np.reciprocal(sums)
+    top += np.log(sums, out=sums)
+    return resp, top[..., 0, :]
+
+
+def argmax(scores: Array) -> tuple[NDArray[Any], Array]:
+    """The first position of the maximum along axis -2, and the maximum.
+
+    NumPy's own argmax is several times slower across a short axis that is not the last.
+    """
+    k = scores.shape[-2]
+    top = scores.max(-2, keepdims=True)
+    countdown = np.arange(k, 0, -1, dtype=np.min_scalar_type(k))[:, None]
+    return k - ((scores == top) * countdown).max(-2), top[..., 0, :]
+
+
+def one_hot(labels: NDArray[Any], k: int) -> Array:
+    """Labels (..., n) as responsibilities (..., k, n)."""
+    resp: Array = (labels[..., None, :] == np.arange(k, dtype=labels.dtype)[:, None]) + TINY
+    return resp

@@ -1,0 +1,190 @@
+"""What a model or a family provides.
+
+All are structural protocols: there is no base class and no registration. Only `LatentModel` is
+required of a model. Each further method buys a feature, and `require` names the one that is
+missing when that feature is asked for.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit.errors import MissingMethodError
+
+Array = NDArray[np.float64]
+D = TypeVar("D", contravariant=True)  # data
+P = TypeVar("P")  # parameters
+S = TypeVar("S")  # statistics
+Z = TypeVar("Z")  # the latent variables, or their expectation
+
+
+class LatentModel(Protocol[D, P, S]):
+    """A latent-variable model. Parameters and statistics are trees (see `emkit.tree`)."""
+
+    def init(self, data: D, rng: Generator) -> P:
+        """Random valid parameters."""
+
+    def e_step(self, data: D, params: P) -> tuple[S, float]:
+        """The expected complete-data statistics, and the log-likelihood of `params`."""
+
+    def m_step(self, stats: S, params: P) -> P:
+        """Parameters that maximise Q, or at least do no worse than `params`, the previous ones."""
+
+    def complete_loglik(self, stats: S, params: P) -> float:
+        """Q, the expected complete-data log-likelihood. Terms free of `params` may be dropped."""
+
+
+class Posterior(Protocol[Z]):
+    """The distribution of the latent variables z given the data x. It buys CEM, SEM and more.
+
+    A model exposes it as `posterior(data, params)`.
+    """
+
+    def mean(self, beta: float = 1.0) -> tuple[Z, Any]:
+        """E[z] under p(x, z)^beta normalised, and log(sum over z of p(x, z)^beta) / beta.
+
+        With beta = 1 these are the E-step's expectation and the log-likelihood.
+        """
+
+    def mode(self) -> tuple[Z, Any]:
+        """The most probable z, and the classification log-likelihood log p(x, z) there."""
+
+    def sample(self, rng: Generator) -> Z:
+        """One draw of z."""
+
+    def summarize(self, z: Z) -> Any:
+        """The statistics that `m_step` takes, for any z from the three methods above."""
+
+
+class Flaw(NamedTuple):
+    """Something wrong with a fit.
+
+    `where` flags the components concerned, shape (k,), or is one flag for the whole model. A
+    `fatal` flaw makes the fit "degenerate"; any other only loses to a fit without it.
+    """
+
+    where: Any
+    message: str
+    fatal: bool = True
+
+
+class Extras(Protocol):
+    """The optional methods of a model. Write any subset. `data` is what `prepare` returned."""
+
+    broadcasts: bool
+    """True if every method takes parameters with an extra first axis, one entry a candidate."""
+
+    def survey(self, data: Any) -> Any:
+        """Learn the layout of the training data. The fit keeps it, for reading new data.
+
+        The layout's `columns` and `notes`, if it has them, appear in `print(fit)`.
+        """
+
+    def prepare(self, data: Any, layout: Any) -> Any:
+        """Check and convert data once. Without `survey`, this takes `data` alone."""
+
+    def split(self, data: Any) -> Sequence[Any]:
+        """Chunks whose statistics add up. If it `broadcasts`, also `split(data, n_candidates)`."""
+
+    def precompute(self, data: Any, params: Any) -> Any:
+        """Parameters, with whatever each chunk would otherwise work out again."""
+
+    def admit(self, data: Any, start: Any) -> Any:
+        """Check the parameters that a user gave as a start, and return them in standard form."""
+
+    def posterior(self, data: Any, params: Any) -> Posterior[Any]: ...
+
+    def log_prior(self, params: Any) -> float:
+        """Added to the objective. `m_step` must then maximise Q plus this."""
+
+    def flaws(self, stats: Any, params: Any) -> Iterable[Flaw]:
+        """What is wrong with `params`, whose E-step gave `stats`."""
+
+    def rounding(self, stats: Any, params: Any) -> float:
+        """The log-likelihood's rounding error, where ill conditioning makes it unusually large."""
+
+    def n_params(self, params: Any) -> int: ...
+
+    def n_units(self, data: Any) -> float:
+        """The number of independent observations: the n of BIC."""
+
+    def subsample(self, data: Any, size: int, rng: Generator) -> Any:
+        """About `size` random units, or `data` itself if it is no larger."""
+
+    def order(self, data: Any, params: Any) -> NDArray[np.intp] | None:
+        """The standard order of the components, or None if they cannot be exchanged."""
+
+    def permute(self, params: Any, order: NDArray[np.intp]) -> Any: ...
+
+    def predict(self, data: Any, params: Any) -> Any: ...
+
+    def predict_proba(self, data: Any, params: Any) -> Any: ...
+
+    def sample(self, params: Any, n: int, rng: Generator) -> Any:
+        """Simulate: the data, and the latent variables behind them."""
+
+
+class Points(NamedTuple):
+    """Rows as points in space, for starts that measure distances."""
+
+    z: Array  # (n, p), with no NaN
+    weights: Array  # (n,)
+    labels: NDArray[np.intp] | None  # (n,), -1 where unknown
+
+
+class Clustering(Protocol):
+    """A model that puts each row in one of `k` groups. It buys every start in `emkit.starts`."""
+
+    k: int
+
+    def points(self, data: Any) -> Points: ...
+
+    def from_resp(self, data: Any, resp: NDArray[Any]) -> Any:
+        """One M-step on the responsibilities `resp`, shape (k, n)."""
+
+    def predict_proba(self, data: Any, params: Any) -> Array:
+        """The responsibilities, shape (n, k)."""
+
+
+class Family(Protocol[P, S]):
+    """The k components of a mixture or a hidden Markov model. `rows` is an `emkit.Rows`."""
+
+    def init(self, rows: Any, k: int) -> P:
+        """k valid components, which may all be equal."""
+
+    def evaluate(self, rows: Any, params: P) -> tuple[Array, Callable[[Array], S]]:
+        """A new (k, n) array of log-densities, and the function from `resp` (k, n) to statistics.
+
+        They come together because they usually share their work.
+        """
+
+    def m_step(self, stats: S, params: P) -> P: ...
+
+    def complete_loglik(self, stats: S, params: P) -> Any: ...
+
+
+class ExponentialFamily(Protocol[P]):
+    """The short way to a `Family`: log-density = natural(params) @ features(rows) + log_base(rows).
+
+    `log_base`, shape (n,), is optional.
+    """
+
+    def features(self, rows: Any) -> Array:
+        """Shape (m, n)."""
+
+    def natural(self, params: P) -> Array:
+        """Shape (k, m). The log-normaliser is the coefficient of a constant feature."""
+
+    def m_step(self, stats: Array, params: P | None) -> P:
+        """`stats` (k, m) holds the features' weighted sums. At first, `params` is None."""
+
+
+def require(plugin: Any, method: str, purpose: str) -> Any:
+    """The optional `method` of a model or family, or an error that says to add it."""
+    if not hasattr(plugin, method):
+        name = type(getattr(plugin, "__wrapped__", plugin)).__name__
+        raise MissingMethodError(f"{purpose} needs `{method}`, which {name} lacks. Add it.")
+    return getattr(plugin, method)

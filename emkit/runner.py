@@ -1,0 +1,77 @@
+"""The one loop that checks, records and stops every algorithm."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from emkit.algorithms import Algorithm
+from emkit.ascent import check_ascent
+from emkit.errors import DegenerateError
+from emkit.execution import Limits, Problem, Run, Step
+from emkit.protocols import Flaw
+from emkit.stopping import DistanceToLimit, Rule
+
+MAX_ITER = 100_000
+RECENT = 12  # steps that a stopping rule may look back on
+
+
+def climb(
+    problem: Problem,
+    algorithm: Algorithm,
+    params: Any,
+    limits: Limits,
+    watch: Callable[[Run], Any] | None = None,
+) -> Run:
+    """Run `algorithm` from `params`. `watch` sees the run after each step; True from it stops."""
+    rule = _rule(limits.tol)
+    max_iter = MAX_ITER if limits.max_iter is None else limits.max_iter
+    steps = iter(algorithm.steps(problem, params, limits))
+    step = next(steps)
+    check_ascent(problem, None, step, 0)
+    run = Run(step)
+    uphill: list[float] = []
+    recent: deque[Step] = deque(maxlen=RECENT)
+    try:
+        while True:
+            run.last = step
+            run.objective.append(float(step.objective))
+            run.loglik.append(float(step.loglik))
+            if step.warm_up or not step.ascent:
+                uphill.clear()
+                recent.clear()
+            uphill.append(run.objective[-1])
+            recent.append(step._replace(stats=None))
+            if watch and watch(run):
+                run.message = "The callback stopped the run."
+                break
+            if rule and len(uphill) > 1 and rule.met(uphill, recent):
+                run.status = "converged"
+                break
+            if step.final:
+                run.status = "max_iter"
+                run.message = "The algorithm ran its whole schedule; it tests no convergence."
+                break
+            if len(run.objective) > max_iter:
+                run.status = "max_iter"
+                run.message = f"Not converged after {max_iter} iterations. Raise max_iter."
+                break
+            step = next(steps, None) or _unfinished(algorithm)
+            check_ascent(problem, run.last, step, len(run.objective))
+        run.flaws = problem.flaws(run.last)
+    except DegenerateError as error:
+        run.status, run.flaws = "degenerate", [Flaw(True, str(error))]
+    if run.status != "interrupted" and any(flaw.fatal for flaw in run.flaws):
+        run.status, run.message = "degenerate", ""
+    return run
+
+
+def _unfinished(algorithm: Algorithm) -> NoReturn:
+    name = type(algorithm).__name__
+    raise TypeError(f"{name}.steps ended unannounced. Set final=True on its last step.")
+
+
+def _rule(tol: Any) -> Rule | None:
+    if hasattr(tol, "met"):
+        rule: Rule = tol
+        return rule
+    return DistanceToLimit(tol) if tol else None

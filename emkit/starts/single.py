@@ -1,0 +1,115 @@
+"""Starts that propose one set of parameters."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit.data import Rows
+from emkit.errors import DataError
+from emkit.execution import Problem
+from emkit.posteriors.seeding import lloyd, nearest, seed_centres, standardize
+from emkit.protocols import Points, require
+from emkit.starts.protocol import Seed
+
+SUBSAMPLE = 20_000  # rows enough for any start
+
+
+def points_of(problem: Problem) -> Points:
+    points = require(problem.model, "points", "A start that groups rows")
+    return standardize(points(problem.data))
+
+
+def from_labels(problem: Problem, labels: NDArray[Any]) -> Any:
+    """One M-step on hard labels, shape (..., n)."""
+    from_resp = require(problem.model, "from_resp", "A start that groups rows")
+    return from_resp(problem.data, labels[..., None, :] == np.arange(problem.model.k)[:, None])
+
+
+@attrs.frozen
+class Init:
+    """The model's own `init`, once."""
+
+    def propose(self, problem: Problem) -> Iterator[Any]:
+        yield problem.model.init(problem.data, problem.rng)
+
+
+@attrs.frozen(eq=False)
+class Partition:
+    """One M-step on hard `labels`, one for each row, from 0. Component j starts as group j.
+
+    Rows labelled -1 are left out of that step.
+    """
+
+    labels: Any
+
+    def propose(self, problem: Problem) -> Iterator[Seed]:
+        points = require(problem.model, "points", "Partition")(problem.data)
+        labels, k = Rows(points.weights, labels=self.labels).labels, problem.model.k
+        assert labels is not None
+        groups = np.unique(labels[(labels >= 0) & (points.weights > 0)])
+        if not np.array_equal(groups, np.arange(k)):
+            raise DataError(
+                f"Partition's labels have the groups {groups}, but k is {k}. "
+                f"Use every label from 0 to {k - 1}, and no other."
+            )
+        yield Seed(from_labels(problem, labels), keep_order=True)
+
+
+@attrs.frozen
+class KMeans:
+    """The partition that k-means finds from k-means++ seeds, on standardised columns."""
+
+    max_iter: int = 30
+
+    def propose(self, problem: Problem) -> Iterator[Any]:
+        problem = problem.subsample(SUBSAMPLE)
+        points = points_of(problem)
+        centres = seed_centres(points, problem.model.k, problem.rng)
+        yield from_labels(problem, lloyd(points, centres, self.max_iter))
+
+
+@attrs.frozen
+class RandomPoints:
+    """k distinct random rows as centres, with every row given to the nearest."""
+
+    def propose(self, problem: Problem) -> Iterator[Any]:
+        problem = problem.subsample(SUBSAMPLE)
+        points = points_of(problem)
+        centres = seed_centres(points, problem.model.k, problem.rng, tries=0)
+        yield from_labels(problem, nearest(points.z, centres))
+
+
+@attrs.frozen
+class RandomPartition:
+    """Rows dealt out to the components at random. All then start close to the overall fit."""
+
+    def propose(self, problem: Problem) -> Iterator[Any]:
+        problem = problem.subsample(SUBSAMPLE)
+        n = len(points_of(problem).z)
+        yield from_labels(problem, problem.rng.permutation(n) % problem.model.k)
+
+
+@attrs.frozen
+class Hierarchical:
+    """Agglomerative clustering of at most `size` rows, by one of SciPy's `linkage` methods.
+
+    Each row counts once in the tree, whatever its weight.
+    """
+
+    method: str = "ward"
+    size: int = 2000
+
+    def propose(self, problem: Problem) -> Iterator[Any]:
+        from scipy.cluster.hierarchy import fcluster, linkage
+
+        problem = problem.subsample(self.size)
+        z, weights, _ = points_of(problem)
+        counted, labels = weights > 0, np.zeros(len(z), int)
+        if counted.sum() > 1:
+            merges = linkage(z[counted], self.method)
+            merges[:, 2] = np.arange(len(merges))  # tied heights would give fewer than k groups
+            labels[counted] = fcluster(merges, problem.model.k, "maxclust") - 1
+        yield from_labels(problem, labels)
