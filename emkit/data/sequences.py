@@ -1,0 +1,195 @@
+"""Independent sequences of rows in time order."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit.data.rows import Rows, as_rows
+from emkit.errors import DataError
+
+T = TypeVar("T")
+
+
+class Sequences:
+    """Independent sequences of any lengths, with the same columns. The input is never changed.
+
+    Parameters
+    ----------
+    items : list
+        Each is an array, list, Series or data frame of shape (n_i,) or (n_i, d), or a `Rows` with
+        labels (the known states), trials or covariates. Named columns are matched by name.
+    lengths : shape (m,), optional
+        If given, `items` is one table that holds the m sequences end to end.
+
+    Attributes
+    ----------
+    rows : Rows
+        All the steps, end to end.
+    lengths : shape (m,)
+    single : bool
+        Whether this stands for a bare table, whose results come back bare too.
+    """
+
+    def __init__(self, items: Any, *, lengths: Any = None):
+        if lengths is None:
+            parts = _read(items)
+            self.rows, lengths = _join(parts), [len(part) for part in parts]
+        else:
+            self.rows = _unweighted(as_rows(items))
+        self.lengths = _lengths(lengths, len(self.rows))
+        self.single = False
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, i: int) -> Rows:
+        start = int(self.starts[i])
+        return self.rows.take(slice(start, start + int(self.lengths[i]))).replace(first=0)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Sequences({len(self)} in {self.rows})"
+
+    @functools.cached_property
+    def starts(self) -> NDArray[np.intp]:
+        """Where each sequence begins in `rows`."""
+        starts: NDArray[np.intp] = np.cumsum(self.lengths) - self.lengths
+        return starts
+
+    def replace(self, rows: Rows, lengths: NDArray[np.intp] | None = None) -> Self:
+        """The same sequences, or those of `lengths`, in other rows. Nothing is checked again."""
+        copy = object.__new__(type(self))
+        copy.rows, copy.single = rows, self.single
+        copy.lengths = self.lengths if lengths is None else lengths
+        return copy
+
+    def unstack(self, by_step: NDArray[Any]) -> Any:
+        """An entry for each step, as a list with an array a sequence; as it is for a bare table."""
+        return by_step if self.single else np.split(by_step, self.starts[1:])
+
+    def checked(self, check: Callable[[Rows], T]) -> T:
+        """`check(rows)`. If it refuses a cell, the `DataError` names the sequence and its row."""
+        try:
+            return check(self.rows)
+        except DataError as error:
+            if not self.single and ", row " in str(error):
+                for i, rows in enumerate(self):
+                    _naming(i, check, rows)
+            raise
+
+
+def as_sequences(data: Any) -> Sequences:
+    """`data` if it is a `Sequences`; any table as one sequence."""
+    if isinstance(data, Sequences):
+        return data
+    try:
+        rows = as_rows(data)
+    except DataError as error:
+        if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 3:
+            hint = "If these are several sequences, pass emkit.Sequences([x1, x2, ...]) instead."
+            raise DataError(f"{error} {hint}") from None
+        raise
+    sequences = Sequences(rows, lengths=[len(rows)])
+    sequences.single = True
+    return sequences
+
+
+def _naming(i: int, function: Callable[..., T], *arguments: Any) -> T:
+    try:
+        return function(*arguments)
+    except DataError as error:
+        raise DataError(f"Sequence {i}: {error}") from None
+
+
+def _read(items: Any) -> list[Rows]:
+    is_table = isinstance(items, Rows | Mapping | str) or hasattr(items, "columns")
+    if is_table or not hasattr(items, "__iter__"):
+        raise DataError(
+            f"Sequences takes a list of sequences, not a {type(items).__name__}. Write "
+            "Sequences([x1, x2, ...]), or Sequences(x, lengths=...) if they lie end to end."
+        )
+    parts = [_naming(i, lambda x: _unweighted(as_rows(x)), item) for i, item in enumerate(items)]
+    if not parts:
+        raise DataError("Sequences has no sequences. Give at least one.")
+    return [_naming(i, _matched, part, parts[0]) for i, part in enumerate(parts)]
+
+
+def _unweighted(rows: Rows) -> Rows:
+    if rows.weights is not None:
+        raise DataError("weights have no meaning for steps in time. Repeat whole sequences.")
+    return rows
+
+
+def _matched(rows: Rows, first: Rows) -> Rows:
+    """`rows` with its columns and covariates in the order of the `first` sequence's."""
+    for name in ("x", "trials", "covariates"):
+        ours, theirs = (0 if (a := getattr(r, name)) is None else a.shape[1] for r in (rows, first))
+        if ours != theirs and not (name == "trials" and ours and theirs):
+            raise DataError(
+                f"{name} has {ours} column(s), but {theirs} in sequence 0. "
+                "Give every sequence the same columns."
+            )
+    if rows.named and first.named:
+        rows = rows.select(_positions(first.columns, rows.columns, "x"))
+    if rows.covariates is not None and rows.covariate_names and first.covariate_names:
+        index = _positions(first.covariate_names, rows.covariate_names, "covariates")
+        rows = rows.replace(covariates=rows.covariates[:, index])
+    return rows
+
+
+def _positions(wanted: tuple[Any, ...], present: tuple[Any, ...], argument: str) -> list[int]:
+    if len(wanted) == 1:  # a Series is often named after its subject
+        return [0]
+    for name in wanted:
+        if name not in present:
+            raise DataError(f"{argument} lacks column {name!r}, which sequence 0 has. Add it.")
+    return [present.index(name) for name in wanted]
+
+
+def _join(parts: list[Rows]) -> Rows:
+    """One table of all the steps."""
+    first = parts[0]
+    extras: dict[str, Any] = {}
+    if any(part.labels is not None for part in parts):
+        extras["labels"] = [np.full(len(p), -1) if p.labels is None else p.labels for p in parts]
+    if first.trials is not None:
+        trials: list[Any] = [part.trials for part in parts]
+        width = max(part.shape[1] for part in trials)
+        extras["trials"] = [np.broadcast_to(part, (len(part), width)) for part in trials]
+    if first.covariates is not None:
+        extras["covariates"] = [part.covariates for part in parts]
+    text = {j for part in parts for j in part.levels}
+    x = np.concatenate([_decoded(part, text) if text else part.x for part in parts])
+    return Rows(x, **{name: np.concatenate(pieces) for name, pieces in extras.items()}).replace(
+        named=first.named,
+        columns=first.columns,
+        covariate_names=first.covariate_names,
+        eps=max(part.eps for part in parts),
+    )
+
+
+def _decoded(rows: Rows, text: set[int]) -> NDArray[Any]:
+    """`x` with its `text` columns as text again, since each sequence has codes of its own."""
+    cells = rows.x.astype(object)
+    for j in text:
+        seen = ~np.isnan(rows.x[:, j])
+        texts = rows.levels.get(j)
+        cells[seen, j] = [texts[int(cell)] if texts else f"{cell:g}" for cell in rows.x[seen, j]]
+    return cells
+
+
+def _lengths(given: Any, n: int) -> NDArray[np.intp]:
+    lengths = np.asarray(given)
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iuf" or (lengths != np.floor(lengths)).any():
+        raise DataError("lengths must be a list of whole numbers, one for each sequence.")
+    if (lengths < 1).any():
+        i = int((lengths < 1).argmax())
+        raise DataError(f"Sequence {i} has length {lengths[i]}. Give it a step, or leave it out.")
+    if lengths.sum() != n:
+        raise DataError(f"lengths add up to {lengths.sum()}, but x has {n} rows. Make them equal.")
+    return lengths.astype(np.intp)
