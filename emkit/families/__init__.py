@@ -2,5 +2,6 @@
 
 from emkit.families.binomial import Binomial, BinomialParams
 from emkit.families.gaussian import Gaussian, GaussianParams
+from emkit.families.poisson import Poisson, PoissonParams
 
-__all__ = ["Binomial", "BinomialParams", "Gaussian", "GaussianParams"]
+__all__ = ["Binomial", "BinomialParams", "Gaussian", "GaussianParams", "Poisson", "PoissonParams"]
