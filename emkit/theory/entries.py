@@ -1,0 +1,80 @@
+"""Single numbers within the parameters, by name."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit import tree
+from emkit.report import axis_labels
+
+SHARES = ("weights", "initial", "transition")  # fields whose rows add up to one
+
+
+class Entry(NamedTuple):
+    """One number, such as "theta", "probs[1]" or "means[0, waiting]"."""
+
+    name: str
+    field: str  # the name without its index
+    path: str  # of its leaf in the tree
+    axes: tuple[str, ...]
+    position: tuple[int, ...]
+    bounds: tuple[float, float]
+
+    def answers_to(self, name: str) -> bool:
+        """Whether `name` is its name, or has its full index in numbers. Spaces do not count."""
+        spellings = self.name, f"{self.field}{list(self.position)}"
+        return name.removeprefix("components.").replace(" ", "") in (
+            spelling.replace(" ", "") for spelling in spellings
+        )
+
+    def get(self, params: Any) -> float:
+        return float(np.asarray(tree.named_leaves(params)[self.path])[self.position])
+
+    def set(self, params: Any, value: float) -> Any:
+        """A copy of `params` with this entry changed.
+
+        A covariance matrix stays symmetric, and shares of one still add up to one.
+        """
+        leaves = tree.named_leaves(params)
+        leaf = leaves[self.path] = np.array(leaves[self.path], dtype=float)
+        row = leaf[self.position[:-1]] if leaf.ndim else leaf
+        if self.field in SHARES and row.size > 1 and np.allclose(leaf.sum(-1), 1):
+            row += np.finfo(float).tiny  # if the others are all zero, they share equally
+            row[self.position[-1]] = 0
+            row /= row.sum()
+            row *= 1 - value
+        if _is_symmetric(leaf, self.axes):
+            leaf.mT[self.position] = value
+        leaf[self.position] = value
+        return tree.unflatten(params, tree.flatten(leaves))
+
+
+def _is_symmetric(leaf: Any, axes: tuple[str, ...]) -> bool:
+    return axes[-2:] == ("column", "column") and np.array_equal(leaf, leaf.mT)
+
+
+def entries(params: Any, layout: Any = None) -> Iterator[Entry]:
+    """Every entry. Names leave out axes of length one, and use the data's column names."""
+    for path, leaf, metadata in tree.walk(params):
+        if metadata.get("static"):
+            continue
+        field, labels = path.removeprefix("components."), axis_labels(leaf, metadata, layout)
+        field = field if field[:1] not in ("", "[") else f"params{field}"
+        axes, bounds = metadata.get("axes", ()), metadata.get("bounds", (-np.inf, np.inf))
+        for index in np.ndindex(np.shape(leaf)):
+            place = ", ".join(str(a[i]) for a, i in zip(labels, index, strict=True) if len(a) > 1)
+            yield Entry(f"{field}[{place}]" if place else field, field, path, axes, index, bounds)
+
+
+def find(params: Any, name: str, layout: Any = None, *, whole: bool = False) -> list[Entry]:
+    """The entry called `name`; with `whole`, it may also be a field, for all its entries."""
+    known, field = list(entries(params, layout)), name.removeprefix("components.")
+    found = [e for e in known if e.answers_to(name) or (whole and e.field == field)]
+    if not found:
+        examples = {entry.field: entry.name for entry in reversed(known)}
+        raise ValueError(
+            f"No single parameter is called {name!r}. Their names are like "
+            f"{', '.join(map(repr, reversed(examples.values())))}."
+        )
+    return found
