@@ -13,7 +13,7 @@ from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families.gaussian import guard, kernel, moments, survey
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
-from emkit.families.gaussian.structures import STRUCTURES, Structure
+from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
 from emkit.protocols import Array, Flaw
 
 
@@ -23,7 +23,9 @@ class Gaussian:
 
     Parameters
     ----------
-    covariance : "full", "tied", "diag" or "spherical"
+    covariance : str
+        One of mclust's 14 structures, "EII" to "VVV"; "E" or "V" for one column; or "full",
+        "tied", "diag" or "spherical".
     """
 
     covariance: str = attrs.field(default="full")
@@ -70,6 +72,11 @@ class Gaussian:
         return (natural * stats.sums).sum((-2, -1))
 
     def check(self, rows: Rows) -> None:
+        if self.covariance in UNIVARIATE and rows.x.shape[1] > 1:
+            raise DataError(
+                f"covariance {self.covariance!r} is for one column, but x has {rows.x.shape[1]}. "
+                f"Use a structure of three letters, such as {self.covariance * 3!r}."
+            )
         if max(np.fmax.reduce(rows.x, None), -np.fmin.reduce(rows.x, None)) > 1e140:
             rows.refuse(np.abs(rows.x) > 1e140, "Its square would overflow. Rescale the column.")
 

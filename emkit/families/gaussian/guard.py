@@ -13,7 +13,7 @@ import numpy as np
 from emkit import linalg
 from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
 from emkit.families.gaussian.slivers import find_slivers
-from emkit.families.gaussian.structures import Structure
+from emkit.families.gaussian.structures import Structure, times, traces
 from emkit.protocols import Array, Flaw
 
 PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
@@ -25,14 +25,12 @@ COLLAPSED = (
 SLIVER = "rests on a few rows and may be spurious."
 
 
-def covariances(
-    structure: Structure, summary: Summary, floor: Array, previous: Array | None
-) -> Array:
+def covariances(structure: Structure, summary: Summary, floor: Array, previous: Array) -> Array:
     """The structure's estimate, held above the floor, with a Q no lower than `previous` has."""
     counts, _, scatter, _ = summary
     estimate = structure.estimate(scatter, counts, previous)
     floor = np.maximum(floor, PRECISION * summary.squares)
-    holds = _is_above(estimate, floor)
+    holds = _holds(structure, estimate, scatter, floor)
     if holds.all():
         return estimate
     if structure.diagonal:
@@ -44,13 +42,21 @@ def covariances(
         raised[low] = linalg.raise_to_floor(scatter[low], floor[low])
     axes = (..., None, None) if structure.diagonal else (..., None, None, None)
     guarded = structure.estimate(raised, counts, previous)
-    if previous is not None:
-        # Raising the scatter is the exact constrained maximum only for the simplest structures.
-        # Extrapolated sums, which can have a negative variance, must not collapse a component.
-        impossible = ~_is_above(scatter, -1e-6 * np.abs(summary.squares) - floor).all(-1)
-        worse = ~(_deviance(guarded, summary) <= _deviance(previous, summary))
-        guarded = np.where((impossible | worse)[axes], previous, guarded)
+    # Raising the scatter is the exact constrained maximum only for the simplest structures.
+    # Extrapolated sums, which can have a negative variance, must not collapse a component.
+    impossible = ~_is_above(scatter, -1e-6 * np.abs(summary.squares) - floor).all(-1)
+    worse = ~(_deviance(guarded, summary) <= _deviance(previous, summary))
+    guarded = np.where((impossible | worse)[axes], previous, guarded)
     return np.where(holds.all(-1)[axes], estimate, guarded)
+
+
+def _holds(structure: Structure, estimate: Array, scatter: Array, floor: Array) -> Any:
+    """Whether each component's estimate stands without the guard."""
+    if structure.volume == "E" and structure.shape == "V":
+        # The common volume would blow a collapsed component's rounding errors up into a shape.
+        own = traces(scatter, floor.ndim - 1) / traces(estimate, floor.ndim - 1)
+        estimate = times(np.minimum(own, 1), estimate)
+    return _is_above(estimate, floor)
 
 
 def _is_above(covariances: Array, floor: Array) -> Any:
@@ -74,7 +80,11 @@ def flaws(structure: Structure, stats: Moments, params: GaussianParams) -> Itera
     summary = summarize(stats, structure.diagonal)
     current = linalg.diagonal(params.covariances) if structure.diagonal else params.covariances
     estimate = structure.estimate(summary.scatter, summary.counts, current)
-    collapsed = ~_is_above(estimate, np.maximum(stats.floor, PRECISION * summary.squares))
+    floor = np.maximum(stats.floor, PRECISION * summary.squares)
+    collapsed = ~_holds(structure, estimate, summary.scatter, floor)
+    if collapsed.any():  # one component can spoil what all share: name that one
+        culprits = collapsed & ~_is_above(summary.scatter, floor)
+        collapsed = np.where(culprits.any(-1, keepdims=True), culprits, collapsed)
     yield Flaw(collapsed, COLLAPSED)
     if params.means.shape[-2] > 1:
         needed = structure.rows_needed(len(stats.floor))
