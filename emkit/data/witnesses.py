@@ -1,0 +1,112 @@
+"""The few rows that settle what is true of a whole table.
+
+A sample can make a column look constant, or miss a rare category. One row is enough to show
+otherwise. The witnesses of several blocks, put together, are witnesses of them all.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit.data.rows import Rows
+from emkit.protocols import Array
+
+Index = NDArray[np.intp]
+MOST_VALUES = 10_000  # a column with more distinct values than this holds no categories
+
+
+class Digest(Rows):
+    """A table's stand-in: `n_even` evenly spaced rows, and then its witnesses."""
+
+    n_even: int
+
+    @classmethod
+    def of(cls, rows: Rows, n_even: int, total: int) -> Self:
+        digest = object.__new__(cls)
+        digest.__dict__ = rows.replace(n_even=n_even, total=total).__dict__
+        return digest
+
+    def thinned(self, size: int) -> Self:
+        """Witnesses are extreme, so they are kept out of estimates."""
+        return Rows.thinned(self.take(slice(0, self.n_even)), size)
+
+
+def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:
+    """The positions of rows that hold each column's extremes and a missing cell, each label, `k`
+    distinct rows and, if asked, every value of each column of `categories`."""
+    counted = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
+    cells = _cells(rows)
+    found = [np.isnan(cells).argmax(0)] if np.isnan(cells.sum()) else []
+    if rows.labels is not None:
+        found.append(np.unique(rows.labels, return_index=True)[1])
+        cells = np.column_stack([cells, rows.labels])
+    if len(counted):
+        cells = cells if len(counted) == len(rows) else cells[counted]
+        found += [counted[index] for index in (*_extremes(cells), _distinct(cells, k))]
+        for column in cells.T if categories else ():
+            found.append(counted[np.unique(column, return_index=True)[1][:MOST_VALUES]])
+    return np.unique(np.concatenate([[0], *found]))
+
+
+def _cells(rows: Rows) -> Array:
+    parts = [part for part in (rows.x, rows.trials, rows.covariates) if part is not None]
+    return np.hstack(parts) if len(parts) > 1 else rows.x
+
+
+def _extremes(cells: Array) -> Iterator[Index]:
+    columns = np.ascontiguousarray(cells.T)
+    for extreme in (np.fmin, np.fmax):
+        yield (columns == extreme.reduce(columns, 1, keepdims=True)).argmax(1)
+
+
+def _distinct(cells: Array, k: int) -> Index:
+    """The first `k` distinct rows, or as many as there are."""
+    for size in (4 * k, len(cells)):  # the first few rows nearly always settle it
+        left, found = np.arange(len(cells[:size])), list[int]()
+        known = np.nan_to_num(cells[:size], nan=np.inf)
+        while len(left) and len(found) < k:
+            found.append(left[0])
+            left = left[(known[left] != known[left[0]]).any(1)]
+        if len(found) == k:
+            break
+    return np.array(found)
+
+
+class Plane(NamedTuple):
+    """A plane in which some rows nearly lie: (cells - origin) @ normals is about zero."""
+
+    origin: Array
+    normals: Array
+
+    @classmethod
+    def through(cls, rows: Rows) -> Self | None:
+        """None if the complete rows span all their varying columns, or are too few to tell."""
+        cells = _cells(rows)
+        spread = np.fmax.reduce(cells) - np.fmin.reduce(cells)
+        varying, complete = spread > 0, cells[_complete(rows, cells)]
+        if varying.sum() < 2 or len(complete) <= varying.sum() + 1:
+            return None
+        origin = complete.mean(0)
+        z = (complete - origin)[:, varying] / spread[varying]
+        variances, directions = np.linalg.eigh(z.T @ z / len(z))
+        noise = (8 * rows.eps * (1 + np.abs(origin[varying]) / spread[varying]).sum()) ** 2
+        flat = variances < max(noise, 1e-12)
+        normals = np.zeros((len(spread), flat.sum()))
+        normals[varying] = directions[:, flat] / spread[varying, None]
+        return cls(origin, normals) if flat.any() else None
+
+    def find_witnesses(self, rows: Rows) -> Index:
+        """The rows that leave the plane furthest, in as many directions as it can be left."""
+        from scipy.linalg import qr
+
+        cells = _cells(rows)
+        offsets = np.where(_complete(rows, cells)[:, None], (cells - self.origin) @ self.normals, 0)
+        pivots: Any = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
+        return np.sort(pivots[: self.normals.shape[1]])
+
+
+def _complete(rows: Rows, cells: Array) -> NDArray[np.bool_]:
+    complete: Any = ~np.isnan(cells).any(1)
+    return np.asarray(complete if rows.weights is None else complete & (rows.weights > 0))
