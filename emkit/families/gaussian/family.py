@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Rows
 from emkit.errors import DataError
-from emkit.families.gaussian import guard, kernel, moments, survey
+from emkit.families.gaussian import guard, kernel, missing, moments, survey
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
 from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
 from emkit.protocols import Array, Flaw
@@ -30,6 +30,7 @@ class Gaussian:
 
     covariance: str = attrs.field(default="full")
     broadcasts: ClassVar[bool] = True
+    takes_missing: ClassVar[bool] = True
 
     @covariance.validator
     def _is_known(self, _: Any, name: str) -> None:
@@ -55,7 +56,16 @@ class Gaussian:
         self, rows: Rows, params: GaussianParams | kernel.Kernel
     ) -> tuple[Array, Callable[[Array], Moments]]:
         ready = params if isinstance(params, kernel.Kernel) else self.precompute(rows, params)
-        return kernel.evaluate(rows, ready)
+        if not len(missing.lacking(rows)):
+            return kernel.evaluate(rows, ready)
+        evaluation = missing.Evaluation(rows, ready)
+        return evaluation.log_density, evaluation.collect
+
+    def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:
+        """The rows, with each missing cell's mean given the row's other cells."""
+        if not len(missing.lacking(rows)):
+            return rows.x.copy()
+        return missing.Evaluation(rows, self.precompute(rows, params)).impute(resp)
 
     def m_step(self, stats: Moments, params: GaussianParams) -> GaussianParams:
         """The weighted means, and the weighted covariances within the structure and the guard."""
@@ -117,7 +127,8 @@ class Gaussian:
 
     def row_size(self, rows: Rows, k: int) -> int:
         d, diagonal = rows.x.shape[1], self.structure.diagonal
-        return d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
+        size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
+        return size if diagonal else size + missing.row_size(rows, k)
 
     def n_params(self, params: GaussianParams) -> int:
         return params.means.size + self.structure.n_params(*params.means.shape)

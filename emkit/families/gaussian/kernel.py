@@ -45,29 +45,35 @@ def cancellation(components: Whitened, variances: Array, anchors: Array) -> Arra
     return sizes
 
 
+def about(components: Whitened, centre: Array) -> Kernel:
+    """The kernel that takes every component about `centre`."""
+    k, d = components.means.shape[-2:]
+    wide = is_wide(d, k, components.diagonal)
+    coefficients = components.affine(centre) if wide else components.natural(centre)
+    return Kernel(components, coefficients, centre, None)
+
+
 def build(params: GaussianParams, centre: Array, diagonal: bool) -> Kernel:
     components = Whitened.of(params, diagonal)
-    k, d = params.means.shape[-2:]
-    wide = is_wide(d, k, diagonal)
-    coefficients = components.affine(centre) if wide else components.natural(centre)
+    shared = about(components, centre)
     variances = params.covariances.diagonal(0, -2, -1)
     limit = CANCELLATION if params.means.ndim == 2 else BATCH_CANCELLATION
     far = cancellation(components, variances, centre) > limit
     if not far.any():
-        return Kernel(components, coefficients, centre, None)
+        return shared
     # Anchors sit on a coarse grid, so that they stay put while a component settles.
     grid = 8.0 ** np.ceil(np.log2(variances) / 6)
     anchors = np.where(far[..., None], np.round(params.means / grid) * grid, centre)
-    return Kernel(components, coefficients, anchors, far)
+    return shared._replace(anchors=anchors, far=far)
 
 
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
     components, coefficients, anchors, far = kernel
-    centre, floor = rows.frame
+    centre, floor = rows.frame.centre, rows.frame.floor
     k, d = components.means.shape[-2:]
     wide = is_wide(d, k, components.diagonal)
     if wide:
-        linear = rows.memo("linear", lambda rows: _with_ones(rows.x, centre))
+        linear = rows.memo("linear", lambda rows: moments.with_ones(rows.x, centre))
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)
     else:
         features = rows.memo(
@@ -89,14 +95,6 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
         return Moments(sums, anchors, floor)
 
     return log_density, collect
-
-
-def _with_ones(x: Array, centre: Array) -> Array:
-    """(1, z) for each row, shape (n, d + 1)."""
-    result = np.empty((len(x), x.shape[1] + 1))
-    result[:, 0] = 1
-    np.subtract(x, centre, out=result[:, 1:])
-    return result
 
 
 def _whitened_log_density(linear: Array, affine: Array, log_peak: Array) -> Array:
@@ -123,7 +121,7 @@ def _centred_log_density(x: Array, mean: Array, whitener: Array, log_peak: Array
 def _sums(rows: Array, resp: Array, diagonal: bool, anchor: Array | None = None) -> Array:
     """One component's feature sums, from rows of (1, z), or from rows of x and an anchor."""
     members = np.flatnonzero(resp > NEGLIGIBLE * resp.max())
-    scaled = rows[members] if anchor is None else _with_ones(rows[members], anchor)
+    scaled = rows[members] if anchor is None else moments.with_ones(rows[members], anchor)
     scaled *= np.sqrt(resp[members])[:, None]
     if diagonal:
         return np.concatenate([scaled[:, 0] @ scaled, np.einsum("nd,nd->d", scaled, scaled)[1:]])

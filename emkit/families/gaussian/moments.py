@@ -59,6 +59,14 @@ def n_features(d: int, diagonal: bool) -> int:
     return 2 * d + 1 if diagonal else (d + 1) * (d + 2) // 2
 
 
+def with_ones(x: Array, centre: Array) -> Array:
+    """(1, z) for each row, shape (n, d + 1)."""
+    result = np.empty((len(x), x.shape[1] + 1))
+    result[:, 0] = 1
+    np.subtract(x, centre, out=result[:, 1:])
+    return result
+
+
 def linear_features(x: Array, centre: Array, m: int) -> Array:
     """An (m, n) array whose first rows hold 1 and z."""
     result = np.empty((m, len(x)))

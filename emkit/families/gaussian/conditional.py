@@ -1,0 +1,152 @@
+"""What each component says of a row's missing cells, given its other cells.
+
+Take z = x - origin, with zeros in the missing cells M. If P is the inverse covariance, and g the
+entries M of P (z - mean), then those cells are normal with covariance C = inverse(P[M, M]) and
+mean -C g, and the density of the other cells is
+
+    log N(z) + g'Cg / 2 + log det(2 pi C) / 2.
+
+So the complete-data kernel runs on z, and these classes correct its results at a cost that
+depends only on the missing cells. All components, of all candidates, lie along one axis, K.
+"""
+
+import numpy as np
+
+from emkit import linalg
+from emkit.data import Rows
+from emkit.families.gaussian import gaps, moments
+from emkit.families.gaussian.moments import LOG_2PI, Whitened
+from emkit.families.kernel import project, weighted_sums
+from emkit.protocols import Array
+
+
+class Uncorrelated:
+    """Diagonal covariances: a row's other cells say nothing of the missing ones."""
+
+    def __init__(self, rows: Rows, filled: Rows, components: Whitened):
+        d = rows.x.shape[1]
+        self.blank = filled.memo("blank", lambda _: np.isnan(rows.x).T.astype(float, order="C"))
+        self.offsets = (components.means - filled.frame.centre).reshape(-1, d)
+        self.variances = components.whitener.reshape(-1, d) ** -2
+        self.volumes = (LOG_2PI + np.log(self.variances)) / 2
+
+    def log_density(self) -> Array:
+        """What to add to log N(z), shape (K, n)."""
+        return project(self.volumes + self.offsets**2 / (2 * self.variances), self.blank)
+
+    def log_peak(self) -> Array:
+        """The part of that which does not depend on z."""
+        return project(self.volumes, self.blank)
+
+    def sums(self, resp: Array, weights: Array) -> Array:
+        """What to add to the features' sums: means count by `weights`, variances by `resp`."""
+        mass = weighted_sums(weights, self.blank)
+        counts = mass if resp is weights else weighted_sums(resp, self.blank)
+        linear = mass * self.offsets
+        squares = linear * self.offsets + counts * self.variances
+        return np.hstack([np.zeros((len(mass), 1)), linear, squares])
+
+    def expected(self, resp: Array) -> Array:
+        """The sum over components of `resp` times z's mean, (n, d). Only missing cells count."""
+        return resp.T @ self.offsets
+
+
+class Correlated:
+    """Any covariances. K is the last axis here, so that gathering rows copies runs of memory."""
+
+    def __init__(self, rows: Rows, filled: Rows, components: Whitened):
+        self.gaps = found = rows.memo("gaps", lambda rows: gaps.find(np.isnan(rows.x)))
+        origin, self.d = filled.frame.centre, rows.x.shape[1]
+        self.known = filled.memo("known", lambda filled: _known(filled.x, origin, found))
+        affine = components.affine(origin).reshape(-1, self.d, self.d + 1)
+        # Row j holds the coefficients of (1, z) in entry j of P (z - mean).
+        slopes = np.ascontiguousarray((affine[..., 1:].mT @ affine).transpose(1, 2, 0))
+        self.k = k = len(affine)
+        g = np.empty((len(self.known), k))
+        for j, cells in found.spans:
+            np.matmul(self.known[cells], -slopes[j], out=g[cells])
+        g = g.take(found.by_group, 0)
+
+        self.means = np.empty_like(g)
+        self.squares = np.zeros((len(found.rows) + 1, k))
+        self.covariances, self.volumes = [], []
+        for group in found.groups:
+            m = len(group.columns)
+            covariances, log_det = _invert(slopes[group.columns[:, None], group.columns + 1])
+            self.covariances.append(covariances)
+            self.volumes.append((m * LOG_2PI - log_det) / 2)
+            pull, means = (part[group.cells].reshape(m, -1, k) for part in (g, self.means))
+            if len(group.starts) == 1:
+                means[:] = (_by_component(pull) @ _by_component(covariances[:, :, 0])).T
+            else:
+                np.einsum("abnk,bnk->ank", covariances.take(group.patterns, 2), pull, out=means)
+            np.einsum("ank,ank->nk", means, pull, out=self.squares[group.rows])
+
+    def log_density(self) -> Array:
+        return self._with_volumes(self.squares / 2)
+
+    def log_peak(self) -> Array:
+        return self._with_volumes(np.zeros_like(self.squares))
+
+    def _with_volumes(self, terms: Array) -> Array:
+        for group, volumes in zip(self.gaps.groups, self.volumes, strict=True):
+            terms[group.rows] += volumes.take(group.patterns, 0)
+        return terms.take(self.gaps.positions, 0).T
+
+    def sums(self, resp: Array, weights: Array) -> Array:
+        found, d, k = self.gaps, self.d, self.k
+        mass = weights.T[found.rows]
+        counts = mass if resp is weights else resp.T[found.rows]
+        weighted = np.empty_like(self.means)
+        total = np.zeros((d + 1, d + 1, k))
+        for group, covariances in zip(found.groups, self.covariances, strict=True):
+            m, starts = len(group.columns), group.starts
+            means, out = (part[group.cells].reshape(m, -1, k) for part in (self.means, weighted))
+            np.multiply(means, mass[group.rows], out=out)
+            if len(starts) == 1:
+                products = (_by_component(out).mT @ _by_component(means)).T[:, :, None]
+            else:
+                products = np.add.reduceat(out[:, None] * means, starts, 2)
+            products += covariances * np.add.reduceat(counts[group.rows], starts)
+            places = (group.columns[:, None] + 1) * (d + 1) + group.columns + 1
+            places = places[..., None] * k + np.arange(k)
+            np.add.at(total.reshape(-1), places.ravel(), products.ravel())
+        weighted = weighted.take(found.by_column, 0)
+        cross = np.zeros_like(total)
+        for j, cells in found.spans:
+            np.matmul(self.known[cells].T, weighted[cells], out=cross[j + 1])
+        return moments.pack((total + cross + cross.swapaxes(0, 1)).T)
+
+    def expected(self, resp: Array) -> Array:
+        result = np.zeros((resp.shape[-1], self.d))
+        cells = self.gaps.cell_rows, self.gaps.cell_columns
+        result[cells] = np.vecdot(self.means, resp.T[cells[0]])
+        return result
+
+
+def _known(x: Array, origin: Array, found: gaps.Gaps) -> Array:
+    """(1, z) for the row of each missing cell, column by column."""
+    return moments.with_ones(x, origin).take(found.cell_rows[found.by_column], 0)
+
+
+def _by_component(array: Array) -> Array:
+    return np.ascontiguousarray(array.T)
+
+
+def _invert(blocks: Array) -> tuple[Array, Array]:
+    """The inverses and log-determinants of positive definite matrices, shape (m, m, ...)."""
+    m = len(blocks)
+    if m > 12:
+        whitener, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
+        inverses = np.moveaxis(whitener.mT @ whitener, (-2, -1), (0, 1))
+        return np.ascontiguousarray(inverses), log_det
+    # Gauss-Jordan on all at once: LAPACK would spend its time entering and leaving each one.
+    pivots = np.empty(blocks.shape[1:])
+    for i in range(m):
+        column = blocks[:, i].copy()
+        pivots[i], column[i] = column[i], 0
+        blocks[:, i] = 0
+        blocks[i, i] = 1
+        blocks[i] /= pivots[i]
+        blocks -= column[:, None] * blocks[i]
+    return blocks, np.log(pivots).sum(0)
