@@ -1,0 +1,101 @@
+"""A histogram with its components."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from emkit.data import Rows
+from emkit.errors import DataError
+from emkit.families.kernel import as_family
+from emkit.plot import style
+from emkit.plot.reading import part_name, position, resp_of, rows_of
+from emkit.protocols import Array, require
+from emkit.result import Fit
+
+MOST_BARS = 60
+
+
+def histogram(
+    fit: Fit,
+    data: Any = None,
+    *,
+    column: str | int | None = None,
+    bins: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column's histogram, under each component's weighted density and their sum.
+
+    Parameters
+    ----------
+    fit : Fit
+        Of a mixture or a hidden Markov model, with any family.
+    data : optional
+        By default the training data.
+    column : name or position, optional
+        By default the first. The densities are those of this column alone.
+    bins : optional
+        As in `numpy.histogram`. By default, counts get a bar for each value.
+    """
+    family = as_family(require(fit.model, "family", "Drawing components"))
+    rows = rows_of(fit, data)
+    j = 0 if column is None else position(rows, column)
+    if len(rows.columns) > 1 and not getattr(family, "takes_missing", False):
+        raise ValueError("This family cannot give one column's density. Use plot.scatter.")
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    seen = ~np.isnan(rows.x[:, j]) & (weights > 0)
+    if not seen.any():
+        raise DataError(f"x, column {rows.columns[j]!r} is all missing. Choose another column.")
+    x = rows.x[seen, j]
+    discrete = getattr(family, "discrete", False)
+    dots = discrete and np.ptp(x) < MOST_BARS
+    # The data's own quantiles put grid points inside even the narrowest component.
+    grid = np.union1d(np.linspace(x.min(), x.max(), 300), np.quantile(x, np.linspace(0, 1, 300)))
+    grid = np.unique(grid.round()) if discrete else grid
+    shares = getattr(fit.params, "weights", None)
+    shares = resp_of(fit, data).mean(0) if shares is None else shares
+    curves = shares[:, None] * _densities(family, fit.params.components, rows, j, grid)
+
+    ax = style.axes(ax)
+    bins = _bins(x) if bins is None else bins
+    edges = np.histogram_bin_edges(x, bins).tolist()
+    ax.hist(x, edges, weights=weights[seen], density=True, color=style.PALE, edgecolor="white")
+    look: dict[str, Any] = {"marker": "o", "markersize": 4, "linewidth": 1} if dots else {}
+    for i, curve in enumerate(curves):
+        label = f"{part_name(fit)} {i} ({shares[i]:.0%})"
+        ax.plot(grid, curve, label=label, **{"linewidth": 2, **style.line(i), **look})
+    ax.plot(grid, curves.sum(0), "--", color=style.INK, label="sum", **{"linewidth": 1, **look})
+    if j in rows.levels:
+        ax.set_xticks(range(len(rows.levels[j])), map(style.text, rows.levels[j]))
+    elif discrete:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set_xlabel(style.column_label(rows.columns[j]))
+    ax.set_ylabel("probability" if discrete else "density")
+    style.legend(ax)
+    return ax
+
+
+def _bins(x: Array) -> Any:
+    """Rounded data would look like a comb unless each bar spanned equally many of its values."""
+    count = int(np.clip(2 * np.sqrt(len(x)), 10, MOST_BARS))
+    values = np.unique(x)
+    unit = np.diff(values).min() if len(values) > 1 else 1.0
+    width = unit * max(1, round(np.ptp(x) / count / unit))
+    if (x % 1 == 0).all() and np.ptp(x) < 20:
+        unit = width = 1.0
+    return x.min() - unit / 2 + width * np.arange((np.ptp(x) + unit / 2) // width + 2)
+
+
+def _densities(family: Any, components: Any, rows: Rows, j: int, grid: Array) -> Array:
+    """Shape (k, len(grid)): with the other columns missing, averaged over trials and covariates."""
+    plain = rows.trials is None and rows.covariates is None
+    given = rows.thinned(1 if plain else 200)
+    probe = given.take(np.repeat(np.arange(len(given)), len(grid)))
+    x = np.full(probe.x.shape, np.nan)
+    x[:, j] = np.tile(grid, len(given))
+    with np.errstate(all="ignore"):
+        log_density, _ = family.evaluate(probe.replace(x=x, weights=None, labels=None), components)
+        densities = np.nan_to_num(np.exp(log_density), posinf=np.inf)
+    averages: Array = np.average(densities.reshape(-1, len(given), len(grid)), 1, given.weights)
+    return averages
