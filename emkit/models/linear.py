@@ -1,0 +1,106 @@
+"""What the linear Gaussian models share: reading a real-valued table, and searching."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit import linalg
+from emkit.data import Layout, Rows
+from emkit.errors import DataError
+from emkit.execution import Problem
+from emkit.protocols import Array
+
+LOG_2PI = float(np.log(2 * np.pi))
+EPS = float(np.finfo(float).eps)
+NUDGE = 1e-4  # standard errors: how far a chart moves a variance off zero, if it wants to rise
+
+
+class Frame(NamedTuple):
+    """What a model learns from the training table before it fits."""
+
+    centre: Array  # (d,): moments are taken about it
+    variances: Array  # (d,): rough, and positive
+    columns: tuple[str | int, ...]
+
+
+class Normals(NamedTuple):
+    """A normal distribution for each row or step."""
+
+    means: Array  # (n, p)
+    covariances: Array  # (n, p, p)
+
+
+def check(rows: Rows) -> None:
+    rows.refuse_text()
+    for name in ("labels", "trials", "covariates"):
+        if getattr(rows, name) is not None:
+            raise DataError(f"This model has no use for {name}. Leave them out.")
+    if np.fmax.reduce(rows.x, None) > 1e140 or np.fmin.reduce(rows.x, None) < -1e140:
+        rows.refuse(np.isinf(rows.x), "Remove the row, or mark the cell missing (NaN).")
+        rows.refuse(np.abs(rows.x) > 1e140, "Its square would overflow. Rescale the column.")
+
+
+def survey(rows: Rows, drop_constants: bool) -> Layout:
+    """The layout of a table that has been checked."""
+    centre, variances = _moments(rows.thinned(2048).x)
+    doubtful = np.flatnonzero(~(variances > 0))  # other values may be rare
+    if len(doubtful):
+        counted = rows.x if rows.weights is None else rows.x[rows.weights > 0]
+        centre[doubtful], variances[doubtful] = _moments(counted[:, doubtful])
+    for j in np.flatnonzero(np.isnan(centre)):
+        raise DataError(f"x, column {rows.columns[j]!r} is all missing. Drop the column.")
+    constant = variances == 0
+    if drop_constants and constant.all():
+        raise DataError("x is constant in every column, so there is no spread to estimate.")
+    dropped = np.flatnonzero(constant & drop_constants).tolist()
+    layout, kept = Layout.of(rows, dict.fromkeys(dropped, "is constant")), ~constant
+    variances[constant] = variances[kept].mean() if kept.any() else 1
+    index = list(layout.kept)
+    return attrs.evolve(layout, frame=Frame(centre[index], variances[index], layout.columns))
+
+
+def _moments(x: Array) -> tuple[Array, Array]:
+    """Each column's mean, NaN if it has none, and variance, zero if it is only rounding."""
+    missing, origin = np.isnan(x), np.fmax.reduce(x)
+    offsets, counts = x - origin, np.maximum(len(x) - missing.sum(0), 1)
+    offsets[missing] = 0
+    mean = offsets.sum(0) / counts
+    variances = np.einsum("nd,nd->d", offsets, offsets) / counts - mean**2
+    return origin + mean, np.where(variances > (2 * EPS * origin) ** 2, variances, 0)
+
+
+def patterns(seen: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """The distinct rows of `seen`, and which of them each row is."""
+    packed = np.ascontiguousarray(np.packbits(seen, 1))
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    return seen[first], pattern
+
+
+def root(covariance: Array) -> Array:
+    """A square R with R R' = covariance, which may be singular."""
+    try:
+        return np.asarray(np.linalg.cholesky(covariance), dtype=float)
+    except np.linalg.LinAlgError:
+        scale = np.sqrt(np.abs(linalg.diagonal(covariance)))[:, None]
+        values, vectors = np.linalg.eigh(np.nan_to_num(covariance / scale / scale.T))
+        return np.asarray(scale * vectors * np.sqrt(np.maximum(values, 0)))
+
+
+def restarts(problem: Problem, most: int, enough: Callable[[int], bool]) -> Iterator[Any]:
+    """At most `most` random starts, until there are `enough` runs at the best optimum so far."""
+    for _ in range(most):
+        best = problem.record.best.last.objective if problem.record.runs else np.inf
+        if enough(sum(run.last.objective > best - 1e-3 for run in problem.record.runs)):
+            return
+        yield problem.model.init(problem.data, problem.rng)
+
+
+def naming(columns: tuple[str | int, ...], flags: NDArray[np.bool_]) -> str:
+    """Such as "columns 'a', 'b'"."""
+    names = [repr(columns[j]) for j in np.flatnonzero(flags)]
+    more = f" and {len(names) - 6} more" if len(names) > 6 else ""
+    return f"column{'s' * (len(names) > 1)} {', '.join(names[:6])}{more}"
