@@ -1,16 +1,19 @@
 """Independent sequences of rows in time order."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from emkit.data.rows import Rows, as_rows
 from emkit.errors import DataError
 
 T = TypeVar("T")
+STRETCHES, SHORTEST = 32, 64  # a subsample is many stretches, to meet every regime
 
 
 class Sequences:
@@ -67,6 +70,51 @@ class Sequences:
         copy.rows, copy.single = rows, self.single
         copy.lengths = self.lengths if lengths is None else lengths
         return copy
+
+    def take(self, index: Any) -> Self:
+        """Some sequences, by position. They may repeat."""
+        return self.stretches(self.starts[index], self.lengths[index])
+
+    def stretches(self, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> Self:
+        """Runs of consecutive steps, each as a sequence of its own."""
+        shifts = starts - (np.cumsum(lengths) - lengths)
+        taken = self.replace(
+            self.rows.take(np.repeat(shifts, lengths) + np.arange(lengths.sum())), lengths
+        )
+        taken.single = self.single and len(lengths) == 1
+        return taken
+
+    def subsample(self, size: int, rng: Generator) -> Self:
+        """About `size` steps, in random stretches or whole sequences; itself if it has no more."""
+        if len(self.rows) <= size:
+            return self
+        cuts = np.union1d(self.starts, self._cuts(max(size // STRETCHES, SHORTEST)))
+        lengths, order = np.diff(cuts, append=len(self.rows)), rng.permutation(len(cuts))
+        chosen = np.sort(order[: 1 + np.searchsorted(np.cumsum(lengths[order]), size)])
+        return self.stretches(cuts[chosen], lengths[chosen])
+
+    def _cuts(self, length: int) -> NDArray[np.intp]:
+        """Every `length`-th step of each sequence that is longer than that."""
+        long = self.lengths > length
+        ranges = zip(self.starts[long], (self.starts + self.lengths)[long], strict=True)
+        return np.concatenate([self.starts[:1], *(np.arange(*ends, length) for ends in ranges)])
+
+    def chunks(self, size: int) -> list[Self]:
+        """Groups of whole sequences, with about `size` steps each."""
+        edges = np.unique(self.starts // size, return_index=True)[1].tolist()
+        if len(edges) == 1:
+            return [self]
+        steps = [*self.starts[edges].tolist(), len(self.rows)]
+        return [
+            self.replace(self.rows.take(slice(*ends)), lengths)
+            for ends, lengths in zip(
+                pairwise(steps), np.split(self.lengths, edges[1:]), strict=True
+            )
+        ]
+
+    def select(self, columns: Sequence[int]) -> Self:
+        """Some columns, by position."""
+        return self.replace(self.rows.select(columns))
 
     def unstack(self, by_step: NDArray[Any]) -> Any:
         """An entry for each step, as a list with an array a sequence; as it is for a bare table."""

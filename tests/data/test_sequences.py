@@ -70,3 +70,19 @@ def test_a_refused_cell_is_placed_within_its_sequence():
 def test_a_ragged_list_points_to_sequences():
     with pytest.raises(DataError, match=r"emkit\.Sequences"):
         as_sequences([[1, 2], [3]])
+
+
+def test_taken_and_chunked_sequences_stay_whole():
+    sequences = Sequences([[0, 1], [2], [3, 4, 5], [6]])
+    assert [s.x[:, 0].tolist() for s in sequences.take([2, 0, 2])] == [[3, 4, 5], [0, 1], [3, 4, 5]]
+    chunks = [[s.x[:, 0].tolist() for s in chunk] for chunk in sequences.chunks(3)]
+    assert chunks == [[[0, 1], [2]], [[3, 4, 5]], [[6]]]
+
+
+def test_a_subsample_is_stretches_that_cross_no_boundary():
+    sequences = Sequences([np.arange(5000), 10_000 + np.arange(7), 20_000 + np.arange(3001)])
+    rng = np.random.default_rng(0)
+    sample = sequences.subsample(2000, rng)
+    assert 2000 <= len(sample.rows) < 2100
+    assert all((np.diff(stretch.x[:, 0]) == 1).all() for stretch in sample)
+    assert sequences.subsample(9000, rng) is sequences

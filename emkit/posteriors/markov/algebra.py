@@ -55,7 +55,7 @@ class Best(Scaled):
 
     def __init__(self, log_transition: Array):
         k = log_transition.shape[-1]
-        possible = (log_transition > -np.inf).reshape(-1, k, k).any(0)
+        possible: Any = (log_transition > -np.inf).reshape(-1, k, k).any(0)
         # In a left-to-right model, each state leads to a short span of others.
         ends = zip(possible.argmax(1), k - possible[:, ::-1].argmax(1), strict=True)
         self.spans = [slice(*pair) for pair in ends]

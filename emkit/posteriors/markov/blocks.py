@@ -124,7 +124,7 @@ def recur(grid: Grid, algebra: Scaled, initial: Array, evidence: Array, way: int
     `evidence` and the result are folded. With `way` -1, time runs backwards.
     """
     evidence, restarts = evidence[::way], (grid.last if way > 0 else grid.first)[::way]
-    any_restart = restarts.any(1).tolist()
+    any_restart = restarts.max(1).tolist()
     shape, k = evidence.shape[1:], initial.shape[-1]
 
     def advance(t: int, v: Array, out: Array, axis: Any = -2) -> None:

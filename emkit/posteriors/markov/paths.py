@@ -37,7 +37,7 @@ def _trace_back(scores: Array, log_transition: Array, grid: Grid) -> States:
     # After a sequence's last step comes state k, which every state reaches at no cost.
     into = np.column_stack([log_transition, np.zeros(k)])
     scores, last = scores[::-1], grid.last[::-1]
-    any_last = last.any(1).tolist()
+    any_last = last.max(1).tolist()
 
     def advance(t: int, following: States, out: States) -> None:
         options = into.take(np.where(last[t], k, following) if any_last[t] else following, 1)

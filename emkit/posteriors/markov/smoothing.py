@@ -68,7 +68,7 @@ def _scaled(
     used = grid.n - (grid.width - 1) * grid.length  # steps of the last block
     # Joining blocks loses the scale of their first vectors, and the likelihood needs it.
     ahead[0] = np.where(grid.first[0], initial[..., None], transition.mT @ previous)
-    for t, any_first in enumerate(grid.first.any(1).tolist()):
+    for t, any_first in enumerate(grid.first.max(1).tolist()):
         width = grid.width - (t >= used)
         filtered = ahead[t] * density[t]
         evidence = np.add.reduce(filtered, -2, keepdims=True)

@@ -28,7 +28,7 @@ def forward(
 def backward(log_transition: Array, log_density: Array) -> Array:
     """beta[i, t] = log p(x[t + 1..] | z[t] = i)."""
     beta = np.zeros(log_density.shape)
-    for t in range(beta.shape[1] - 1, 0, -1):
+    for t in range(log_density.shape[-1] - 1, 0, -1):
         ahead = log_density[:, t] + beta[:, t]
         beta[:, t - 1] = np.logaddexp.reduce(log_transition + ahead, axis=1)
     return beta
