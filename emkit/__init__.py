@@ -1,9 +1,12 @@
 """Expectation-Maximization with plug-in models. Start at `emkit.fit`."""
 
-from emkit import families, starts, stopping, tree
+import importlib
+from typing import Any
+
+from emkit import families, starts, stopping, theory, tree
 from emkit.algorithms import CEM, EM, SAEM, SEM, Algorithm, Anderson, Annealed, Squarem
 from emkit.checking import check_model
-from emkit.data import Rows
+from emkit.data import Rows, Sequences
 from emkit.errors import (
     ConvergenceWarning,
     DataError,
@@ -47,6 +50,7 @@ __all__ = [
     "MonotonicityError",
     "Problem",
     "Rows",
+    "Sequences",
     "Squarem",
     "Start",
     "Step",
@@ -55,5 +59,13 @@ __all__ = [
     "fit",
     "starts",
     "stopping",
+    "theory",
     "tree",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`emkit.plot` and `emkit.sklearn` need optional packages, so they load on first use."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"emkit.{name}")
+    raise AttributeError(f"module 'emkit' has no attribute {name!r}")

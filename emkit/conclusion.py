@@ -59,14 +59,13 @@ def rescue(problem: Problem, data: Any, seed: int, workers: int | None) -> Fit |
 
 def _in_standard_order(problem: Problem, run: Run) -> Run:
     model = problem.model
-    if run.keep_order or not hasattr(model, "order"):
+    if run.keep_order:
         return run
-    order = model.order(problem.data, run.last.params)
-    if order is None:
-        return run
+    order = model.order(problem.data, run.last.params) if hasattr(model, "order") else None
 
     def permute(params: Any) -> Any:
-        return model.permute(params, order)
+        params = params if order is None else model.permute(params, order)
+        return model.standard_form(params) if hasattr(model, "standard_form") else params
 
     chain = run.last.chain
     if chain is not None:
@@ -80,7 +79,10 @@ def _in_standard_order(problem: Problem, run: Run) -> Run:
         run,
         last=run.last._replace(params=permute(run.last.params), stats=None, chain=chain),
         params=run.params and [*map(permute, run.params)],
-        flaws=[f._replace(where=f.where[order]) if np.ndim(f.where) else f for f in run.flaws],
+        flaws=[
+            f._replace(where=f.where[order]) if order is not None and np.ndim(f.where) else f
+            for f in run.flaws
+        ],
     )
 
 

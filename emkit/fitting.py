@@ -43,6 +43,7 @@ def fit(
     callback: Callable[[Iterate], Any] | None = None,
     progress: bool | None = None,
     trace_params: bool = False,
+    warn: bool = True,
 ) -> Fit:
     """Fit `model` to `data`, checking that every step that promises ascent keeps its promise.
 
@@ -71,6 +72,8 @@ def fit(
         By default a bar appears after two seconds on a terminal or in a notebook, given tqdm.
     trace_params : bool
         Keep every iterate in `fit.trace.params`.
+    warn : bool
+        Give a `ConvergenceWarning` if the fit is degenerate or ran out of iterations.
 
     Raises
     ------
@@ -103,7 +106,7 @@ def fit(
         interrupt.add_note("The best fit so far is this exception's .fit (sys.last_value.fit).")
         raise
     planned = not tol or problem.record.best.last.final
-    if result.status == "degenerate" or (result.status == "max_iter" and not planned):
+    if warn and (result.status == "degenerate" or (result.status == "max_iter" and not planned)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
 

@@ -63,19 +63,24 @@ class Flaw(NamedTuple):
     """Something wrong with a fit.
 
     `where` flags the components concerned, shape (k,), or is one flag for the whole model. A
-    `fatal` flaw makes the fit "degenerate"; any other only loses to a fit without it.
+    `fatal` flaw makes the fit "degenerate"; any other only loses to a fit without it. A flaw
+    that does not `demote` is reported but loses to nothing: a true maximum on a boundary, say.
     """
 
     where: Any
     message: str
     fatal: bool = True
+    demotes: bool = True
 
 
 class Extras(Protocol):
     """The optional methods of a model. Write any subset. `data` is what `prepare` returned."""
 
     broadcasts: bool
-    """True if every method takes parameters with an extra first axis, one entry a candidate."""
+    """True if every method takes trees with an extra first axis, one entry a candidate.
+
+    `complete_loglik` must also take that axis on only one of its two arguments.
+    """
 
     def survey(self, data: Any) -> Any:
         """Learn the layout of the training data. The fit keeps it, for reading new data.
@@ -113,6 +118,15 @@ class Extras(Protocol):
 
     def subsample(self, data: Any, size: int, rng: Generator) -> Any:
         """About `size` random units, or `data` itself if it is no larger."""
+
+    def take(self, data: Any, index: NDArray[np.intp]) -> Any:
+        """The units at `index`, which may repeat. It buys the bootstrap and cross-validation."""
+
+    def propose(self, problem: Any, effort: float) -> Iterable[Any]:
+        """Parameters to start from, in place of the default search's."""
+
+    def standard_form(self, params: Any) -> Any:
+        """The conventional one among parameters that have the same likelihood."""
 
     def order(self, data: Any, params: Any) -> NDArray[np.intp] | None:
         """The standard order of the components, or None if they cannot be exchanged."""

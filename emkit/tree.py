@@ -28,13 +28,17 @@ def branch() -> Any:
     return attrs.field()
 
 
-def array(*axes: str, bounds: tuple[float, float] = (-np.inf, np.inf)) -> Any:
+def array(
+    *axes: str, bounds: tuple[float, float] = (-np.inf, np.inf), definite: bool = False
+) -> Any:
     """An attrs field that holds a float array.
 
     `axes` names its axes for printing ("component", "column", ...), and `bounds` is the range of
-    its entries.
+    its entries. `definite` says that its last two axes hold a positive definite matrix.
     """
-    return attrs.field(converter=_floats, metadata={"axes": axes, "bounds": bounds})
+    return attrs.field(
+        converter=_floats, metadata={"axes": axes, "bounds": bounds, "definite": definite}
+    )
 
 
 def _floats(value: Any) -> NDArray[np.float64]:

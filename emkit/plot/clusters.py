@@ -88,7 +88,9 @@ def _points(ax: Axes, x: Array, resp: Array, part: str) -> None:
     size = float(np.clip(8000 / len(x), 4, 16))
     for j in range(resp.shape[1]):
         look: Any = {"color": style.colour(j), "marker": style.marker(j), "linewidths": 0}
-        ax.scatter(x[labels == j, 0], x[labels == j, 1], s=size, alpha=0.8, label=f"{part} {j}", **look)
+        ax.scatter(
+            x[labels == j, 0], x[labels == j, 1], s=size, alpha=0.8, label=f"{part} {j}", **look
+        )
     ring: Any = {"facecolors": "none", "edgecolors": style.INK, "linewidths": size / 24}
     ringed = doubt >= DOUBT
     ax.scatter(x[ringed, 0], x[ringed, 1], s=20 * size * doubt[ringed], **ring)

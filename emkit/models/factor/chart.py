@@ -25,7 +25,9 @@ class FactorChart:
         self.row_scale = np.sqrt(noise / n)[:, None]
 
         precision, slope = np.maximum(stats.precision, 1e-6 / stats.frame.variances), stats.score
-        information = 2 * noise * precision**2 / n + precision / n**0.5 - 2 * slope[:, -1].clip(max=0)
+        information = (
+            2 * noise * precision**2 / n + precision / n**0.5 - 2 * slope[:, -1].clip(max=0)
+        )
         self.step = self._pooled(information) ** -0.5
         rising = self._pooled(slope[:, -1]) > 0
         self.spread = np.maximum(np.sqrt((noise - floor).clip(0)), NUDGE * self.step * rising)

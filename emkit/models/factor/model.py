@@ -219,6 +219,9 @@ class FactorAnalysis:
 
     def sample(self, params: FactorParams, n: int, rng: Generator) -> tuple[Array, Array]:
         """`n` new rows (n, d), and their factors (n, q)."""
-        factors, noise = rng.standard_normal((n, self.q)), rng.standard_normal((n, len(params.mean)))
+        factors, noise = (
+            rng.standard_normal((n, self.q)),
+            rng.standard_normal((n, len(params.mean))),
+        )
         x = params.mean + factors @ params.loadings.T + noise * np.sqrt(params.noise_variances)
         return x, factors
