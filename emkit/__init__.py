@@ -6,7 +6,8 @@ from typing import Any
 from emkit import families, starts, stopping, theory, tree
 from emkit.algorithms import CEM, EM, SAEM, SEM, Algorithm, Anderson, Annealed, Squarem
 from emkit.checking import check_model
-from emkit.data import Rows, Sequences
+from emkit.data import Rows
+from emkit.data.sequences import Sequences
 from emkit.errors import (
     ConvergenceWarning,
     DataError,
