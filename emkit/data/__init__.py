@@ -2,5 +2,6 @@
 
 from emkit.data.layout import Layout
 from emkit.data.rows import Rows, as_rows
+from emkit.data.sequences import Sequences, as_sequences
 
-__all__ = ["Layout", "Rows", "as_rows"]
+__all__ = ["Layout", "Rows", "Sequences", "as_rows", "as_sequences"]

@@ -6,9 +6,12 @@ from typing import Any
 import attrs
 import numpy as np
 
+from emkit.data.restoring import Origin
 from emkit.data.rows import Rows
 from emkit.data.tables import Levels
 from emkit.errors import DataError
+
+UNSEEN = "The fit never saw that category. Make it missing, or fit again with it."
 
 
 @attrs.frozen(eq=False)
@@ -41,14 +44,18 @@ class Layout:
     def arrange(self, rows: Rows) -> Rows:
         """`rows` with the kept columns, matched by name where both tables have names."""
         if rows.named and isinstance(self.given[0], str):
-            rows = rows.select(_positions(self.columns, rows.columns, "x"))
+            index = _positions(self.columns, rows.columns, "x")
         elif len(rows.columns) == len(self.given):
-            rows = rows.select(self.kept).replace(columns=self.columns)
+            index = list(self.kept)
+        elif rows.prepared and rows.columns == self.columns:
+            index = list(range(len(self.kept)))
         else:
             raise DataError(
                 f"x has {len(rows.columns)} column(s), but the fit was given {len(self.given)}. "
                 f"Pass an array of shape (n, {len(self.given)})."
             )
+        origin = Origin(rows, index, self.given)
+        rows = rows.select(index).replace(columns=self.columns, _origin=origin)
         if rows.covariates is not None and rows.covariate_names and self.covariate_names:
             index = _positions(self.covariate_names, rows.covariate_names, "covariates")
             names = self.covariate_names
@@ -64,14 +71,17 @@ class Layout:
         x = rows.x.copy()
         for j, texts in known.items():
             code = {text: i for i, text in enumerate(texts)}
-            for row in np.flatnonzero(~np.isnan(x[:, j])):
-                cell = rows.levels[j][int(x[row, j])] if j in rows.levels else f"{x[row, j]:g}"
-                if cell not in code:
-                    raise DataError(
-                        f"x, column {rows.columns[j]!r}, row {rows.first + row} is {cell!r}, "
-                        "which the fit never saw. Make it missing, or fit again with it."
-                    )
-                x[row, j] = code[cell]
+            seen = np.flatnonzero(~np.isnan(x[:, j]))
+            if j in rows.levels:
+                cells, index = rows.levels[j], x[seen, j].astype(np.intp)
+            else:
+                numbers, index = np.unique(x[seen, j], return_inverse=True)
+                cells = tuple(f"{number:.15g}" for number in numbers)
+            x[seen, j] = codes = np.array([code.get(cell, -1) for cell in cells], int)[index]
+            if (codes < 0).any():
+                i = codes.argmin()
+                place = f"x, column {rows.columns[j]!r}, row {rows.first + seen[i]}"
+                raise DataError(f"{place} is {cells[index[i]]!r}. {UNSEEN}")
         return rows.replace(x=x, levels=known)
 
 

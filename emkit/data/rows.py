@@ -1,16 +1,18 @@
 """Independent rows, with their weights, labels, trials and covariates."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from emkit.data import tables
+from emkit.data.stored import is_stored
 from emkit.errors import DataError
 from emkit.protocols import Array
 
+T = TypeVar("T")
 PER_ROW = ("x", "weights", "labels", "trials", "covariates")
 MEMO_BYTES = 48 << 20  # the most that one remembered array may take over all the rows
 
@@ -38,6 +40,13 @@ class Rows:
         What the family's `survey` learned from the training data.
     """
 
+    def __new__(cls, x: Any = None, **extras: Any) -> "Rows":
+        if is_stored(x):
+            from emkit.data.unread import UnreadRows  # a subclass, so it cannot be imported above
+
+            return object.__new__(UnreadRows)
+        return object.__new__(cls)
+
     def __init__(
         self,
         x: Any,
@@ -58,8 +67,10 @@ class Rows:
         self.frame: Any = None
         self.prepared = False
         self.first = 0  # the number of the first row, in a chunk of a larger table
-        self._total = len(self)
+        self.total = len(self)  # the number of rows in that table
         self._memo: dict[str, Any] = {}
+        # What `x` was read from; in arranged rows, a `restoring.Origin`.
+        self._origin: Any = x
 
         if weights is not None:
             self.weights = self._extra(weights, "weights", {1}, lowest=0).values[:, 0]
@@ -112,6 +123,11 @@ class Rows:
         """The total weight."""
         return float(len(self) if self.weights is None else self.weights.sum())
 
+    @property
+    def has_blanks(self) -> bool:
+        """Whether any cell of `x` is missing."""
+        return self.memo("has_blanks", lambda rows: bool(np.isnan(rows.x.min(initial=0))))
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some attributes changed. Nothing is checked again."""
         copy = object.__new__(type(self))
@@ -121,19 +137,22 @@ class Rows:
     def take(self, index: Any) -> Self:
         """Some rows. A slice is a chunk of this table; any other index makes a new table."""
         parts = {n: part[index] for n in PER_ROW if (part := getattr(self, n)) is not None}
+        parts["_origin"] = None
         if isinstance(index, slice):
             return self.replace(**parts, first=self.first + (index.start or 0))
-        return self.replace(**parts, first=0, _total=len(parts["x"]))
+        return self.replace(**parts, first=0, total=len(parts["x"]))
 
     def select(self, columns: Sequence[int]) -> Self:
         """Some columns of `x`, by position."""
         index = list(columns)
         if index == list(range(self.x.shape[1])):
-            return self.replace()
+            return self.replace(_origin=None)
         shared = self.trials is None or self.trials.shape[1] == 1
+        adjacent = index and index == list(range(index[0], index[-1] + 1))
         return self.replace(
-            x=self.x[:, index],
+            x=self.x[:, index[0] : index[-1] + 1] if adjacent else self.x[:, index],
             columns=tuple(self.columns[j] for j in index),
+            _origin=None,
             levels={new: self.levels[j] for new, j in enumerate(index) if j in self.levels},
             trials=self.trials if shared or self.trials is None else self.trials[:, index],
         )
@@ -160,14 +179,21 @@ class Rows:
         index, counts = np.unique(drawn, return_counts=True)
         return self.take(index).replace(weights=counts.astype(float))
 
-    def memo(self, name: str, build: Callable[[Self], Array]) -> Array:
+    def memo(self, name: str, build: Callable[[Self], T]) -> T:
         """`build(self)`, remembered between passes if the whole table's would be small."""
-        value: Array | None = self._memo.get(name)
+        value: T | None = self._memo.get(name)
         if value is None:
             value = build(self)
-            if value.nbytes * self._total <= MEMO_BYTES * len(self):
+            if self._extra_bytes(value) * self.total <= MEMO_BYTES * len(self):
                 self._memo[name] = value
         return value
+
+    def _extra_bytes(self, value: Any) -> int:
+        if isinstance(value, tuple | list):
+            return sum(map(self._extra_bytes, value))
+        value = value.x if isinstance(value, Rows) else value
+        is_view = isinstance(value, np.ndarray) and np.may_share_memory(value, self.x)
+        return 0 if is_view else int(getattr(value, "nbytes", 0))
 
     def refuse(self, bad: NDArray[np.bool_], remedy: str) -> None:
         """Raise a `DataError` for the first cell of `x` that `bad`, shape (n, d), flags."""

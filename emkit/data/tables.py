@@ -1,6 +1,6 @@
 """Read arrays, lists and data frames as one float matrix, without importing any frame library."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,18 @@ class Table(NamedTuple):
 def read(source: Any, argument: str) -> Table:
     """Read `source`. A float64 array is neither copied nor scanned."""
     names = None
-    if hasattr(source, "columns") and hasattr(source, "to_numpy"):
-        names = tuple(map(str, source.columns))
+    if (keys := column_keys(source)) is not None:
+        names = tuple(map(str, keys))
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise DataError(f"{argument} has two columns named {twice!r}. Rename one.")
-        columns = [np.asarray(source[name]) for name in source.columns]
+        columns = [_unmasked(source[key], argument) for key in keys]
+        for name, column in zip(names, columns, strict=True):
+            if column.ndim != 1 or column.shape != columns[0].shape:
+                raise DataError(
+                    f"{argument}, column {name!r} has shape {column.shape}. "
+                    "Give every column one value for each row."
+                )
     else:
         if hasattr(source, "to_numpy") and getattr(source, "name", None) not in (None, ""):
             names = (str(source.name),)
@@ -44,11 +50,23 @@ def read(source: Any, argument: str) -> Table:
     return Table(values, names, levels, _eps(columns))
 
 
+def column_keys(source: Any) -> list[Any] | None:
+    """The columns of a pandas or polars frame, an Arrow table, a record array or a dict."""
+    if isinstance(source, Mapping):
+        return list(source)
+    if hasattr(source, "column_names"):
+        return list(source.column_names)
+    if hasattr(source, "columns") and hasattr(source, "to_numpy"):
+        return list(source.columns)
+    fields = source.dtype.names if isinstance(source, np.ndarray) else None
+    return list(fields) if fields else None
+
+
 def column_label(names: Sequence[str | int] | None, j: int) -> str:
     return f"column {j if names is None else names[j]!r}"
 
 
-def _matrix(source: Any, argument: str) -> np.ndarray[Any, Any]:
+def _unmasked(source: Any, argument: str) -> np.ndarray[Any, Any]:
     if isinstance(source, np.ma.MaskedArray):
         numeric = source.dtype.kind in "fiub"
         blank: Any = np.nan if numeric else None
@@ -59,6 +77,11 @@ def _matrix(source: Any, argument: str) -> np.ndarray[Any, Any]:
         raise DataError(f"{argument} has rows of unequal length. Pad them with NaN.") from error
     if matrix.dtype.kind == "U" and not isinstance(source, np.ndarray):
         matrix = np.asarray(source, dtype=object)  # keep the numbers that stand beside text
+    return matrix
+
+
+def _matrix(source: Any, argument: str) -> np.ndarray[Any, Any]:
+    matrix = _unmasked(source, argument)
     if matrix.ndim not in (1, 2):
         raise DataError(
             f"{argument} must be a dense array, list or data frame of shape (n,) or (n, d), "
@@ -94,5 +117,5 @@ def _is_missing(cell: Any) -> bool:
 
 
 def _eps(arrays: Sequence[np.ndarray[Any, Any]]) -> float:
-    types: list[Any] = [array.dtype for array in arrays if array.dtype.kind == "f"]
-    return max(float(np.finfo(dtype).eps) for dtype in [np.dtype(float), *types])
+    types: list[Any] = [float, *(array.dtype for array in arrays if array.dtype.kind == "f")]
+    return max(float(np.finfo(dtype).eps) for dtype in types)

@@ -1,49 +1,51 @@
 """What every model with k components of one family does in the same way."""
 
-import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from emkit import tree
 from emkit.data import Layout, Rows
 from emkit.errors import DataError
+from emkit.execution import sum_chunks
+from emkit.families import support
 from emkit.families.kernel import as_family
-from emkit.protocols import Array, Flaw, Points
+from emkit.models.arguments import read_start, whole_number
+from emkit.posteriors.independent import TINY, one_hot
+from emkit.protocols import Array, Flaw, Points, require
 
 CHUNK_CELLS = 1 << 19  # floats in a chunk's working arrays: 4 MB
 EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another start."
-
-
-def _count(k: Any) -> int:
-    if isinstance(k, bool) or not hasattr(k, "__index__") or k < 1:
-        raise ValueError(f"k, the number of components, must be a whole number from 1, not {k!r}.")
-    return operator.index(k)
+STEPS = ("e_step", "m_step", "complete_loglik", "posterior", "log_prior")
 
 
 @attrs.frozen(slots=False)
 class Components:
-    """A family and its number of components. Supplies the defaults of its optional methods."""
+    """A family and its number of components. Supplies the defaults of its optional methods.
+
+    A subclass keeps the family's parameters and statistics in a field `components` of its own.
+    """
 
     family: Any
-    k: int = attrs.field(converter=_count)
+    k: int = attrs.field(converter=lambda k: whole_number(k, "k, the number of components"))
     _family: Any = attrs.field(init=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "_family", as_family(self.family))
 
     def _ask(self, method: str, default: Any, *arguments: Any) -> Any:
-        function = getattr(self._family, method, None)
-        return default if function is None else function(*arguments)
+        return support.ask(self._family, method, default, *arguments)
+
+    # Reading and splitting data
 
     def _survey(self, rows: Rows, drop: bool = True) -> Layout:
         self._check(rows)
-        sample = rows.thinned(256)
-        for j in np.flatnonzero(np.isnan(sample.x).all(0)):
-            if np.isnan(rows.x[:, j]).all():
+        for j in np.flatnonzero(np.isnan(rows.thinned(256).x).all(0)):
+            if np.isnan(rows.select([int(j)]).thinned(len(rows)).x).all():
                 raise DataError(f"x, column {rows.columns[j]!r} is all missing. Drop the column.")
         redundant = self._ask("redundant", {}, rows) if drop else {}
         if len(redundant) == len(rows.columns):
@@ -52,16 +54,10 @@ class Components:
         return attrs.evolve(layout, frame=self._ask("survey", None, layout.arrange(rows)))
 
     def _check(self, rows: Rows) -> None:
-        family = self._family
-        if not getattr(family, "takes_text", False):
+        if not getattr(self._family, "takes_text", False):
             rows.refuse_text()
         for chunk in rows.chunks(max(1, CHUNK_CELLS // 4 // rows.x.shape[1])):
-            if not np.isfinite(chunk.x).all():
-                chunk.refuse(np.isinf(chunk.x), "Remove the row, or mark the cell missing (NaN).")
-                if not getattr(family, "takes_missing", False):
-                    remedy = "This family takes no missing cells. Remove the row, or fill it in."
-                    chunk.refuse(np.isnan(chunk.x), remedy)
-            self._ask("check", None, chunk)
+            support.check_cells(self._family, chunk)
         if rows.labels is not None and rows.labels.max() >= self.k:
             row = int((rows.labels >= self.k).argmax())
             raise DataError(
@@ -74,18 +70,76 @@ class Components:
         cells = self._ask("row_size", rows.x.shape[1], rows, self.k) + 2 * self.k * batch
         return max(256, int(CHUNK_CELLS // cells))
 
+    def _chunks(self, rows: Rows, n_candidates: int = 1) -> list[Rows]:
+        size = self._chunk_size(rows, n_candidates)
+        whole = len(rows) <= size or not support.adds_up(self._family, rows, self.k)
+        return [rows] if whole else list(rows.chunks(size))
+
+    # The family's share of each step
+
+    @property
+    def broadcasts(self) -> bool:
+        # A user's subclass that overrides a step was not necessarily written for batches.
+        foreign = [cls for cls in type(self).__mro__ if not cls.__module__.startswith("emkit.")]
+        overridden = any(step in vars(cls) for cls in foreign for step in STEPS)
+        return not overridden and getattr(self._family, "broadcasts", False)
+
+    def _evaluate(self, rows: Rows, components: Any) -> tuple[Array, Callable[[Array], Any]]:
+        """The family's `evaluate`, with log-density -inf where a row's label is another."""
+        log_density, collect = self._family.evaluate(rows, components)
+        if rows.labels is not None:
+            ruled_out = (rows.labels >= 0) & (rows.labels != np.arange(self.k)[:, None])
+            np.copyto(log_density, -np.inf, where=ruled_out)
+        return log_density, collect
+
+    def _summarize(self, rows: Rows, resp: NDArray[Any]) -> tuple[Array, Any, Any]:
+        """The counts and statistics of `resp` (..., k, n), and first components to step from."""
+        blank, batch = self._family.init(rows, self.k), resp.shape[:-2]
+        if batch:
+            blank = tree.map(lambda leaf: np.broadcast_to(leaf, batch + np.shape(leaf)), blank)
+        ready = self._ask("precompute", blank, rows, blank)
+
+        def summarize(chunk: Rows) -> Any:
+            part = resp[..., chunk.first - rows.first :][..., : len(chunk)] + TINY
+            if chunk.labels is not None:
+                part = np.where(chunk.labels >= 0, one_hot(chunk.labels, self.k), part)
+            if chunk.weights is not None:
+                part *= chunk.weights
+            return part.sum(-1), self._family.evaluate(chunk, ready)[1](part)
+
+        counts, stats = sum_chunks(summarize, self._chunks(rows, int(np.prod(batch))))
+        return counts, stats, blank
+
+    def _from_resp(self, rows: Rows, resp: NDArray[Any]) -> tuple[Any, Array]:
+        """The family's M-step on `resp` (..., k, n), and the components' counts."""
+        counts, stats, blank = self._summarize(rows, resp)
+        return self._family.m_step(stats, blank), counts
+
+    def _log_prior(self, components: Any, batch: tuple[int, ...]) -> Any:
+        return support.log_prior(self._family, components, batch)
+
     def _points(self, rows: Rows) -> Points:
-        z = self._ask("points", rows.x, rows)
-        weights = np.ones(len(z)) if rows.weights is None else rows.weights
-        blank = np.isnan(z)
-        if blank.any():
-            z = np.where(blank, np.nansum(z, 0) / np.maximum((~blank).sum(0), 1), z)
-        return Points(z, weights, rows.labels)
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return Points(support.points(self._family, rows), weights, rows.labels)
+
+    def _admit(self, template: Any, start: Any) -> Any:
+        params = read_start(template, start)
+        components = self._ask("admit", params.components, params.components)
+        return attrs.evolve(params, components=components)
+
+    # Judging and using a fit
+
+    def rounding(self, stats: Any, params: Any) -> Any:
+        return self._ask("rounding", 0.0, stats.components, params.components)
 
     def _flaws(self, counts: Array, stats: Any, components: Any) -> Iterator[Flaw]:
         empty = counts < np.minimum(1e-3, 1e-6 * counts.sum(-1, keepdims=True))
-        yield Flaw(empty, EMPTY)
+        # A component with nothing to estimate loses nothing by being empty.
+        yield Flaw(empty & ~np.asarray(self._ask("known", False, self.k)), EMPTY)
         yield from self._ask("flaws", (), stats, components)
+
+    def _n_params(self, components: Any) -> int:
+        return int(require(self._family, "n_params", "Counting parameters")(components))
 
     def _order(self, rows: Rows, components: Any) -> NDArray[np.intp] | None:
         """By the family's first parameter, rising: for a Gaussian, the first column's mean."""
@@ -93,37 +147,16 @@ class Components:
         labelled = rows.labels is not None and rows.labels.max() >= 0
         if labelled or not getattr(self._family, "exchangeable", True):
             return None
-        if any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
+        if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
             return None
         return np.lexsort(np.reshape(leaves[0], (self.k, -1)).T[:8][::-1])
 
-    def _admit(self, template: Any, start: Any) -> Any:
-        """`start`, parameters or a dict of their fields, checked and shaped as `template` is."""
-        wanted = {path: (leaf, meta) for path, leaf, meta in tree.walk(template)}
-        wanted = {path: pair for path, pair in wanted.items() if not pair[1].get("static")}
-        if isinstance(start, Mapping):
-            short = {path.removeprefix("components."): path for path in wanted}
-            given: dict[Any, Any] = {short.get(key, key): value for key, value in start.items()}
-        elif isinstance(start, type(template)):
-            given = tree.named_leaves(start)
-        else:
-            raise DataError(
-                f"start must be a {type(template).__name__}, a dict of its fields, or a strategy "
-                f"from emkit.starts (Partition takes labels), not a {type(start).__name__}."
-            )
-        for path in given.keys() - wanted.keys():
-            raise DataError(f"start has {path!r}, but this model has {', '.join(wanted)}.")
-        values = [_shaped(path, given.get(path, pair[0]), *pair) for path, pair in wanted.items()]
-        params = tree.unflatten(template, np.concatenate(values, axis=None))
-        components = self._ask("admit", params.components, params.components)
-        return attrs.evolve(params, components=components)
+    def _impute(self, rows: Rows, components: Any, resp: Array) -> Array:
+        """`rows.x` with its blanks filled in, given the responsibilities (k, n)."""
+        if not rows.has_blanks:
+            return rows.x.copy()
+        filled: Array = require(self._family, "impute", "Imputing")(rows, components, resp)
+        return filled
 
-
-def _shaped(path: str, value: Any, like: Any, metadata: Any) -> Array:
-    array: Array = np.asarray(value, dtype=float)
-    if np.squeeze(array).shape != np.squeeze(like).shape:
-        raise DataError(f"start: {path} has shape {array.shape}; it must be {np.shape(like)}.")
-    low, high = metadata.get("bounds", (-np.inf, np.inf))
-    if not (np.isfinite(array) & (low <= array) & (array <= high)).all():
-        raise DataError(f"start: {path} must be finite, from {low:g} to {high:g}.")
-    return array
+    def _draw(self, components: Any, labels: Any, rng: Generator, **given: Any) -> Any:
+        return require(self._family, "sample", "Sampling")(components, labels, rng, **given)

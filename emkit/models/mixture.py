@@ -1,6 +1,6 @@
 """Finite mixtures: p(x) = sum over j of weights[j] p(x | components[j])."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.data import Layout, Rows, as_rows
 from emkit.data.distinct import collapse, count_distinct
+from emkit.data.restoring import restore
 from emkit.errors import DataError
-from emkit.execution import map_chunks, sum_chunks
-from emkit.families import Binomial, Gaussian
+from emkit.execution import map_chunks
+from emkit.families import Binomial, Gaussian, options, priors, support
 from emkit.families.kernel import log_probability
 from emkit.models.components import Components
 from emkit.posteriors import Independent
-from emkit.posteriors.independent import TINY, argmax, one_hot
+from emkit.posteriors.independent import TINY, argmax
 from emkit.posteriors.seeding import nearest, seed_centres, standardize
-from emkit.protocols import Array, Flaw, Points, require
+from emkit.protocols import Array, Flaw, Points
 
 
 @attrs.frozen(eq=False)
@@ -40,13 +41,31 @@ class MixtureStats(NamedTuple):
     components: Any
 
 
-@attrs.frozen(slots=False)
+@attrs.frozen(slots=False, repr=False)
 class Mixture(Components):
     """A mixture of `k` components of one `family`.
 
     Its data is a `Rows`, or anything that `Rows` takes. Rows with a known label contribute
     log p(x, label), so the fit is supervised, semi-supervised or not, as the labels allow.
+
+    Parameters
+    ----------
+    family : Family or ExponentialFamily
+    k : int
+    prior : families.Dirichlet, or its alpha, optional
+        On the weights. The family takes the components' prior.
+    fixed : {"weights": values}, optional
+        Weights to hold, with NaN for those that are free.
     """
+
+    prior: priors.Dirichlet | None = priors.prior_field(priors.Dirichlet)
+    fixed: options.Fixed = options.fixed_field(MixtureParams)
+    __repr__ = options.brief
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        priors.check_shapes(self.prior, np.empty(self.k))
+        priors.check_shares(options.held(self.fixed, "weights", np.empty(self.k)), "weights")
 
     def init(self, data: Any, rng: Generator) -> MixtureParams:
         """One M-step on the partition that k-means++ seeds make."""
@@ -61,7 +80,7 @@ class Mixture(Components):
         return posterior.summarize(resp), loglik
 
     def m_step(self, stats: MixtureStats, params: MixtureParams) -> MixtureParams:
-        weights = stats.counts / stats.counts.sum(-1, keepdims=True)
+        weights = priors.simplex(stats.counts, self.prior, self._held)
         return MixtureParams(weights, self._family.m_step(stats.components, params.components))
 
     def complete_loglik(self, stats: MixtureStats, params: MixtureParams) -> Any:
@@ -71,13 +90,22 @@ class Mixture(Components):
     def posterior(self, data: Any, params: MixtureParams) -> Independent:
         rows = self._rows(data)
         ready = params.ready if isinstance(params, _Precomputed) else params.components
-        log_joint, collect = self._family.evaluate(rows, ready)
+        log_joint, collect = self._evaluate(rows, ready)
         log_joint += log_probability(params.weights)[..., None]
-        if rows.labels is not None:
-            np.copyto(log_joint, -np.inf, where=self._ruled_out(rows.labels))
         return Independent(
             log_joint, lambda resp: MixtureStats(resp.sum(-1), collect(resp)), rows.weights
         )
+
+    def log_prior(self, params: MixtureParams) -> Any:
+        total = self._log_prior(params.components, params.weights.shape[:-1])
+        if self.prior is None:
+            return total
+        free = options.free(self.fixed, "weights", params.weights)
+        return total + self.prior.log_density(params.weights, free)
+
+    @property
+    def _held(self) -> Array | None:
+        return options.held(self.fixed, "weights", np.empty(self.k)) if self.fixed else None
 
     # Reading and splitting data
 
@@ -86,7 +114,7 @@ class Mixture(Components):
         distinct = count_distinct(rows, self.k)
         if distinct < self.k:
             raise DataError(
-                f"k is {self.k}, but x has only {distinct} distinct row(s) among its {len(rows)}. "
+                f"k is {self.k}, but x has only {distinct} distinct row(s) among its {rows.total}. "
                 "Use fewer components."
             )
         return self._survey(rows)
@@ -107,17 +135,9 @@ class Mixture(Components):
             rows = collapse(rows)
         return self._chunks(rows, n_candidates)
 
-    def _chunks(self, rows: Rows, n_candidates: int = 1) -> list[Rows]:
-        size = self._chunk_size(rows, n_candidates)
-        return list(rows.chunks(size)) if len(rows) > size and self._adds_up(rows) else [rows]
-
-    def _adds_up(self, rows: Rows) -> bool:
+    def adds_up(self, rows: Rows) -> bool:
         """False for a family whose statistics grow with the rows, as a GLM's do."""
-        if hasattr(self._family, "row_size"):
-            return True
-        params = self._family.init(rows, self.k)
-        collected = (self._family.evaluate(rows.take(slice(0, n)), params) for n in (2, 3))
-        return tree.same_frame(*(collect(np.ones(p.shape)) for p, collect in collected))
+        return support.adds_up(self._family, rows, self.k)
 
     def precompute(self, data: Any, params: MixtureParams) -> MixtureParams:
         ready = self._ask("precompute", params.components, self._rows(data), params.components)
@@ -131,62 +151,33 @@ class Mixture(Components):
 
     # Starting
 
-    @property
-    def broadcasts(self) -> bool:
-        # A subclass that overrides a step was not necessarily written for batches.
-        steps = ("e_step", "m_step", "complete_loglik", "posterior", "log_prior")
-        own = all(getattr(type(self), name) is getattr(Mixture, name) for name in steps)
-        return own and getattr(self._family, "broadcasts", False)
-
     def points(self, data: Any) -> Points:
         return self._points(self._rows(data))
 
     def from_resp(self, data: Any, resp: NDArray[Any]) -> MixtureParams:
-        rows, batch = self._rows(data), resp.shape[:-2]
-        blank = self._blank(rows)
-        if batch:
-            blank = tree.map(lambda leaf: np.broadcast_to(leaf, batch + np.shape(leaf)), blank)
-        ready = self.precompute(rows, blank)
-
-        def summarize(chunk: Rows) -> Any:
-            part = resp[..., chunk.first - rows.first :][..., : len(chunk)] + TINY
-            if chunk.labels is not None:
-                part = np.where(chunk.labels >= 0, one_hot(chunk.labels, self.k), part)
-            return self.posterior(chunk, ready).summarize(part)
-
-        chunks = self._chunks(rows, int(np.prod(batch)))
-        return self.m_step(sum_chunks(summarize, chunks), blank)
+        counts, stats, blank = self._summarize(self._rows(data), resp)
+        equal = np.full(counts.shape, 1 / self.k)
+        return self.m_step(MixtureStats(counts, stats), MixtureParams(equal, blank))
 
     def admit(self, data: Any, start: Any) -> MixtureParams:
-        params: MixtureParams = self._admit(self._blank(self._rows(data)), start)
+        blank = self._family.init(self._rows(data), self.k)
+        params: MixtureParams = self._admit(MixtureParams(np.ones(self.k) / self.k, blank), start)
         if abs(params.weights.sum() - 1) > 1e-6:
             raise DataError(f"start: weights add up to {params.weights.sum():.7g}. Make that 1.")
-        return attrs.evolve(params, weights=params.weights / params.weights.sum())
-
-    def _blank(self, rows: Rows) -> MixtureParams:
-        return MixtureParams(np.full(self.k, 1 / self.k), self._family.init(rows, self.k))
-
-    def _ruled_out(self, labels: NDArray[np.intp]) -> NDArray[np.bool_]:
-        ruled_out: NDArray[np.bool_] = (labels >= 0) & (labels != np.arange(self.k)[:, None])
-        return ruled_out
+        return attrs.evolve(params, weights=priors.simplex(params.weights, None, self._held))
 
     # Judging a fit
-
-    def log_prior(self, params: MixtureParams) -> Any:
-        return self._ask("log_prior", 0.0, params.components)
 
     def flaws(self, stats: MixtureStats, params: MixtureParams) -> Iterator[Flaw]:
         return self._flaws(stats.counts, stats.components, params.components)
 
-    def rounding(self, stats: MixtureStats, params: MixtureParams) -> Any:
-        return self._ask("rounding", 0.0, stats.components, params.components)
-
     def n_params(self, params: MixtureParams) -> int:
-        count = require(self._family, "n_params", "Counting parameters")
-        return self.k - 1 + int(count(params.components))
+        weights = options.held(self.fixed, "weights", params.weights)
+        return priors.n_free_shares(weights) + self._n_params(params.components)
 
     def order(self, data: Any, params: MixtureParams) -> NDArray[np.intp] | None:
-        return self._order(as_rows(data), params.components)
+        alike = options.treats_alike(self.prior, self.fixed)
+        return self._order(as_rows(data), params.components) if alike else None
 
     def permute(self, params: MixtureParams, order: NDArray[np.intp]) -> MixtureParams:
         return tree.take(params, order)
@@ -195,19 +186,28 @@ class Mixture(Components):
 
     def predict(self, data: Any, params: MixtureParams) -> NDArray[np.intp]:
         """Each row's most probable component, shape (n,)."""
-        labels = self._by_row(data, params, lambda posterior: argmax(posterior.log_joint)[0])
+        labels = self._by_row(data, params, lambda _, posterior: argmax(posterior.log_joint)[0])
         return labels.astype(np.intp)
 
     def predict_proba(self, data: Any, params: MixtureParams) -> Array:
         """The responsibilities, shape (n, k)."""
-        resp = self._by_row(data, params, lambda posterior: posterior.mean()[0])
+        resp = self._by_row(data, params, lambda _, posterior: posterior.mean()[0])
         resp *= resp > 2 * TINY
         return resp.mT
+
+    def impute(self, data: Any, params: MixtureParams) -> Any:
+        """The data in the form that it came in, with each blank's expectation given its row."""
+
+        def fill(chunk: Rows, posterior: Independent) -> Array:
+            return self._impute(chunk, params.components, posterior.mean()[0]).T
+
+        rows = self._rows(data)
+        return restore(rows, self._by_row(rows, params, fill).T)
 
     def _by_row(self, data: Any, params: MixtureParams, read: Any) -> NDArray[Any]:
         rows = self._rows(data)
         ready, chunks = self.precompute(rows, params), rows.chunks(self._chunk_size(rows))
-        parts = map_chunks(lambda chunk: read(self.posterior(chunk, ready)), list(chunks))
+        parts = map_chunks(lambda chunk: read(chunk, self.posterior(chunk, ready)), list(chunks))
         return np.concatenate(parts, -1)
 
     def sample(
@@ -215,15 +215,31 @@ class Mixture(Components):
     ) -> tuple[Any, NDArray[np.intp]]:
         """`n` new rows, shape (n, d), and their components."""
         labels = rng.choice(self.k, n, p=params.weights)
-        draw = require(self._family, "sample", "Sampling")
-        return draw(params.components, labels, rng, **given), labels
+        return self._draw(params.components, labels, rng, **given), labels
 
 
-def GaussianMixture(k: int, covariance: str = "full") -> Mixture:
-    """`Mixture(families.Gaussian(covariance), k)`."""
-    return Mixture(Gaussian(covariance), k)
+def GaussianMixture(k: int, covariance: str = "full", **options: Any) -> Mixture:
+    """`Mixture(families.Gaussian(covariance, **options), k)`.
+
+    `prior` is the components' and `weight_prior` the weights'. `fixed` may hold either.
+    """
+    return _shorthand(Gaussian, k, covariance=covariance, **options)
 
 
-def BinomialMixture(k: int) -> Mixture:
-    """`Mixture(families.Binomial(), k)`, for data given as `Rows(successes, trials=...)`."""
-    return Mixture(Binomial(), k)
+def BinomialMixture(k: int, **options: Any) -> Mixture:
+    """`Mixture(families.Binomial(**options), k)`, for data given as `Rows(x, trials=...)`.
+
+    `prior` is the components' and `weight_prior` the weights'. `fixed` may hold either.
+    """
+    return _shorthand(Binomial, k, **options)
+
+
+def _shorthand(
+    family: Any, k: int, weight_prior: Any = None, fixed: Any = None, **others: Any
+) -> Mixture:
+    own = None
+    if isinstance(fixed, Mapping) and "weights" in fixed:
+        fixed = dict(fixed)
+        own = {"weights": fixed.pop("weights")}
+    others |= {} if fixed is None or (own and not fixed) else {"fixed": fixed}
+    return Mixture(family(**others), k, prior=weight_prior, fixed=own)

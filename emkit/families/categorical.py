@@ -1,0 +1,169 @@
+"""Answers from a list. With several columns, a mixture of these is latent class analysis."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Rows
+from emkit.data.layout import UNSEEN
+from emkit.families.kernel import log_probability, project, weighted_sums
+from emkit.families.options import Fixed, fixed_field
+from emkit.families.shares import Shares
+from emkit.protocols import Array
+
+Categories = tuple[tuple[Any, ...], ...]
+DENSE = 24  # categories a column, up to which dense products beat sparse ones
+MOST_POINTS = 32  # categories of one column that a start tells apart exactly
+
+
+@attrs.frozen(eq=False)
+class CategoricalParams:
+    """`probs[j, i, c]` is component j's probability of `categories[i][c]` in column i.
+
+    A column with fewer categories than the others is padded with zeros. For a single column,
+    `probs` has shape (k, categories).
+    """
+
+    probs: Array = tree.array("component", "column", "category", bounds=(0, 1))
+    categories: Categories = tree.static(default=())
+
+
+class _Logs(NamedTuple):
+    values: Array  # (k, all the columns' categories)
+
+
+@attrs.frozen(repr=False)
+class Categorical(Shares):
+    """Independent columns of text or whole numbers, whose distinct values are the categories.
+
+    Parameters
+    ----------
+    prior : Dirichlet, optional
+    fixed : {"probs": values}, optional
+    """
+
+    fixed: Fixed = fixed_field(CategoricalParams)
+    takes_text: ClassVar[bool] = True
+
+    def survey(self, rows: Rows) -> Categories:
+        return tuple(
+            rows.levels.get(j) or tuple(map(int, np.unique(column[~np.isnan(column)])))
+            for j, column in enumerate(rows.x.T)
+        )
+
+    def check(self, rows: Rows) -> None:
+        rows.refuse(rows.x > np.floor(rows.x), "A category is a text or a whole number.")
+        if rows.frame is not None:
+            for j, known in enumerate(rows.frame):
+                column = rows.select([j])
+                column.refuse(~(np.isin(column.x, _values(known)) | np.isnan(column.x)), UNSEEN)
+
+    def init(self, rows: Rows, k: int) -> CategoricalParams:
+        slots = _slots(tuple(map(len, rows.frame)))
+        blank = CategoricalParams(np.ones((k, *slots.shape)), rows.frame)
+        self._check_options(blank)
+        return self.m_step(np.ones((k, slots.sum())), blank)
+
+    def precompute(self, rows: Rows, params: CategoricalParams) -> _Logs:
+        return _Logs(_logs(params.probs, rows.frame))
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Array]]:
+        (logs,) = params if isinstance(params, _Logs) else self.precompute(rows, params)
+        if logs.shape[-1] <= DENSE * len(rows.frame):
+            marks = rows.memo("marks", lambda rows: rows.memo("bits", _bits).astype(float))
+            return project(logs, marks), lambda resp: weighted_sums(resp, marks)
+        sparse, lead = rows.memo("sparse", _sparse), logs.shape[:-1]
+        log_density = np.ascontiguousarray(logs.reshape(-1, logs.shape[-1]) @ sparse.T)
+        return (
+            log_density.reshape(*lead, -1),
+            lambda resp: (resp.reshape(-1, len(rows)) @ sparse).reshape(*resp.shape[:-1], -1),
+        )
+
+    def m_step(self, stats: Array, params: CategoricalParams) -> CategoricalParams:
+        slots = _slots(tuple(map(len, params.categories)))
+        counts = np.zeros(stats.shape[:-1] + slots.shape)
+        counts[..., slots] = stats
+        return self._estimate(counts, params)
+
+    def complete_loglik(self, stats: Array, params: CategoricalParams) -> Any:
+        return (stats * _logs(params.probs, params.categories)).sum((-2, -1))
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        return min(sum(map(len, rows.frame)), DENSE * len(rows.frame))
+
+    def points(self, rows: Rows) -> Array:
+        """Indicators of the categories. Where there are very many, several share one."""
+        parts = []
+        for codes, known in zip(_codes(rows), rows.frame, strict=True):
+            marks = codes[:, None] % MOST_POINTS == np.arange(min(len(known), MOST_POINTS))
+            parts.append(np.where(codes[:, None] < 0, np.nan, marks))
+        return np.hstack(parts)
+
+    def impute(self, rows: Rows, params: CategoricalParams, resp: Array) -> Array:
+        """The most probable category, since categories have no mean."""
+        x, probs = rows.x.copy(), params.probs.reshape(len(resp), len(rows.frame), -1)
+        for j, known in enumerate(rows.frame):
+            blank = np.isnan(x[:, j])
+            x[blank, j] = _values(known)[(resp[:, blank].T @ probs[:, j]).argmax(1)]
+        return x
+
+    def sample(self, params: CategoricalParams, labels: NDArray[np.intp], rng: Generator) -> Any:
+        """The categories themselves: an array of objects if any is text."""
+        text = any(isinstance(known[0], str) for known in params.categories)
+        x = np.empty((len(labels), len(params.categories)), object if text else int)
+        for component, probs in enumerate(params.probs):
+            members = np.flatnonzero(labels == component)
+            for j, known in enumerate(params.categories):
+                shares = np.atleast_2d(probs)[j, : len(known)]
+                x[members, j] = rng.choice(np.array(known, x.dtype), len(members), p=shares)
+        return x
+
+    def _held(self, params: CategoricalParams) -> Array | None:
+        held, slots = super()._held(params), _slots(tuple(map(len, params.categories)))
+        if held is None and slots.all():
+            return None
+        given = np.full(params.probs.shape, np.nan) if held is None else held
+        return np.where(slots, given, 0.0)
+
+
+@functools.lru_cache(maxsize=64)
+def _slots(sizes: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Which entries of one component's `probs` are not padding."""
+    slots = np.arange(max(sizes)) < np.array(sizes)[:, None]
+    return slots if len(sizes) > 1 else slots[0]
+
+
+def _logs(probs: Array, categories: Categories) -> Array:
+    return log_probability(np.ascontiguousarray(probs[..., _slots(tuple(map(len, categories)))]))
+
+
+def _values(known: tuple[Any, ...]) -> Array:
+    """What stands for each category in `rows.x`."""
+    return np.array(range(len(known)) if isinstance(known[0], str) else known, dtype=float)
+
+
+def _codes(rows: Rows) -> NDArray[np.intp]:
+    """Each cell's position among its column's categories, or -1 if it is blank. Shape (d, n)."""
+    pairs = zip(rows.frame, rows.x.T, strict=True)
+    codes = np.array([np.searchsorted(_values(known), column) for known, column in pairs])
+    return np.where(np.isnan(rows.x.T), -1, codes)
+
+
+def _bits(rows: Rows) -> NDArray[np.bool_]:
+    pairs = zip(rows.frame, np.ascontiguousarray(rows.x.T), strict=True)
+    return np.concatenate([column == _values(known)[:, None] for known, column in pairs])
+
+
+def _sparse(rows: Rows) -> Any:
+    from scipy.sparse import csr_array
+
+    codes, ends = _codes(rows).T, np.cumsum([0, *map(len, rows.frame)])
+    starts = np.arange(0, codes.size + 1, codes.shape[1])
+    entries = 1.0 * (codes >= 0).ravel(), (codes.clip(0) + ends[:-1]).ravel(), starts
+    return csr_array(entries, shape=(len(rows), ends[-1]))

@@ -1,0 +1,184 @@
+"""Families whose columns are independent given the component, each an exponential family:
+
+    log p(x) = size natural[0] + sum over i of natural[i] features(x)[i - 1] + log_base(x, size).
+
+A cell's size is its number of trials, or 1, or 0 if it is missing. So a missing cell drops out of
+the density and of the statistics, which is exact under missing at random.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Rows
+from emkit.families import options
+from emkit.families.kernel import project, weighted_sums
+from emkit.families.priors import check_shapes
+from emkit.protocols import Array
+
+EPS = float(np.finfo(float).eps)
+
+
+@attrs.frozen(eq=False)
+class Sums:
+    """The weighted sums of the sizes and of each feature, shape (k, 1 + features, d)."""
+
+    values: Array
+    frame: Any = tree.static(default=None)
+
+    def __iter__(self) -> Iterator[Array]:
+        """Each sum, shaped as a parameter is: (k,) for one column and (k, d) for several."""
+        m, d = self.values.shape[-2:]
+        return (self.values[..., i, slice(None) if d > 1 else 0] for i in range(m))
+
+
+class _Natural(NamedTuple):
+    values: list[Array]  # each (k, d)
+    shared: Array  # (k, 2): the coefficients of a size that all columns share, and of log_base
+
+
+class Cellwise:
+    """Subclasses write the methods of the first group, each of which works entry by entry.
+
+    Parameters have shape (k,) for one column and (k, d) for several. A prior is on the last field.
+    """
+
+    broadcasts: ClassVar[bool] = True
+    takes_missing: ClassVar[bool] = True
+    support: ClassVar[str] = ""  # what to tell the user of a value that is `outside`
+    prior: Any = None
+    fixed: options.Fixed = None
+    __repr__ = options.brief
+
+    def outside(self, rows: Rows) -> NDArray[np.bool_]:
+        """The cells that no component can produce, shape (n, d)."""
+        return np.zeros(rows.x.shape, bool)
+
+    def features(self, x: Array) -> Sequence[Array]:
+        return (x,)
+
+    def log_base(self, x: Array, size: Any) -> Array | None:
+        return None
+
+    def natural(self, params: Any) -> Sequence[Array]:
+        raise NotImplementedError
+
+    def estimate(self, sums: Sums) -> Any:
+        """The parameters that maximise Q plus the log prior."""
+        raise NotImplementedError
+
+    def mean(self, params: Any) -> Array:
+        """The expectation of a cell of size 1."""
+        raise NotImplementedError
+
+    def draw(self, params: Any, rng: Generator) -> Any:
+        """One value for each entry of the parameters."""
+        raise NotImplementedError
+
+    def size(self, rows: Rows) -> Any:
+        return 1.0
+
+    # The methods of a `Family`
+
+    def check(self, rows: Rows) -> None:
+        rows.refuse(self.outside(rows), self.support)
+
+    def init(self, rows: Rows, k: int) -> Any:
+        sample = rows.thinned(2048)
+        params = self.m_step(self._collect(sample, np.ones((k, len(sample)))), None)
+        check_shapes(self.prior, tree.leaves(params)[-1])
+        return params
+
+    def precompute(self, rows: Rows, params: Any) -> _Natural:
+        values = self._natural(params, rows.x.shape[1])
+        shared = np.ones((*values[0].shape[:-1], 2))
+        shared[..., 0] = values[0].sum(-1)
+        return _Natural(values, shared)
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Sums]]:
+        natural, first = params if isinstance(params, _Natural) else self.precompute(rows, params)
+        blocks = rows.memo("cells", self._blocks)
+        if len(blocks[0]) > 2:
+            first = np.concatenate([natural[0], first[..., 1:]], -1)
+        log_density = project(first, blocks[0])
+        for coefficients, block in zip(natural[1:], blocks[1:], strict=True):
+            log_density += project(coefficients, block)
+        return log_density, lambda resp: self._collect(rows, resp, blocks)
+
+    def m_step(self, stats: Sums, params: Any) -> Any:
+        return options.hold(self.fixed, self.estimate(stats))
+
+    def complete_loglik(self, stats: Sums, params: Any) -> Any:
+        return self._terms(stats, params).sum((-3, -2, -1))
+
+    def rounding(self, stats: Sums, params: Any) -> Any:
+        return 8 * EPS * np.abs(self._terms(stats, params)).sum((-3, -2, -1))
+
+    def log_prior(self, params: Any) -> Any:
+        if self.prior is None:
+            return 0.0
+        name, values = tree.named_leaves(params).popitem()
+        return self.prior.log_density(values) * options.free(self.fixed, name, values)
+
+    def admit(self, params: Any) -> Any:
+        return options.hold(self.fixed, params)
+
+    @property
+    def exchangeable(self) -> bool:
+        return options.treats_alike(self.prior, self.fixed)
+
+    def n_params(self, params: Any) -> int:
+        return options.n_free(self.fixed, params)
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        return 2 + len(rows.columns) * len(self.features(rows.x[:1]))
+
+    def impute(self, rows: Rows, params: Any, resp: Array) -> Array:
+        expected = resp.T @ self.mean(params).reshape(len(resp), -1) * self.size(rows)
+        return np.where(np.isnan(rows.x), expected, rows.x)
+
+    def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator) -> Any:
+        return self.draw(by_row(params, labels), rng)
+
+    def _natural(self, params: Any, d: int) -> list[Array]:
+        return [values if d > 1 else values[..., None] for values in self.natural(params)]
+
+    def _terms(self, stats: Sums, params: Any) -> Array:
+        return np.stack(self._natural(params, stats.values.shape[-1]), -2) * stats.values
+
+    def _blocks(self, rows: Rows) -> tuple[Array, ...]:
+        """The sizes above log_base, then each feature: all with a column for each row.
+
+        A table without blanks is its own first feature, so that nothing large is copied.
+        """
+        x, size = rows.x, self.size(rows)
+        features = self.features(x)
+        if rows.has_blanks:
+            blank = np.isnan(x)
+            features = [np.where(blank, 0.0, feature) for feature in features]
+            size = size * ~blank
+        first = np.empty((1 + (np.shape(size) or (1,))[-1], len(x)))
+        first[:-1], first[-1] = np.transpose(size), rows.memo("log_base", self._log_base)
+        return first, *(feature.T for feature in features)
+
+    def _log_base(self, rows: Rows) -> Array:
+        blank = np.isnan(rows.x)
+        cells = self.log_base(np.where(blank, 0.0, rows.x), self.size(rows))
+        return np.zeros(len(rows)) if cells is None else np.einsum("nd,nd->n", cells, ~blank)
+
+    def _collect(self, rows: Rows, resp: Array, blocks: Sequence[Array] = ()) -> Sums:
+        first, *features = blocks or self._blocks(rows)
+        values = np.empty((*resp.shape[:-1], 1 + len(features), rows.x.shape[1]))
+        for i, block in enumerate([first[:-1], *features]):
+            values[..., i, :] = weighted_sums(resp, block)
+        return Sums(values, rows.frame)
+
+
+def by_row(params: Any, labels: NDArray[np.intp]) -> Any:
+    """The parameters of each row's component, with shape (n, d)."""
+    return tree.map(lambda leaf: leaf.reshape(len(leaf), -1)[labels], params)
