@@ -23,6 +23,10 @@ EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another
 STEPS = ("e_step", "m_step", "complete_loglik", "posterior", "log_prior")
 
 
+def _count(k: Any) -> int:
+    return whole_number(k, "k, the number of components")
+
+
 @attrs.frozen(slots=False)
 class Components:
     """A family and its number of components. Supplies the defaults of its optional methods.
@@ -31,7 +35,7 @@ class Components:
     """
 
     family: Any
-    k: int = attrs.field(converter=lambda k: whole_number(k, "k, the number of components"))
+    k: int = attrs.field(converter=_count)
     _family: Any = attrs.field(init=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:

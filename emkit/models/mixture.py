@@ -12,6 +12,7 @@ from emkit import tree
 from emkit.data import Layout, Rows, as_rows
 from emkit.data.distinct import collapse, count_distinct
 from emkit.data.restoring import restore
+from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
 from emkit.execution import map_chunks
 from emkit.families import Binomial, Gaussian, options, priors, support
@@ -134,6 +135,11 @@ class Mixture(Components):
         if getattr(self._family, "discrete", False):
             rows = collapse(rows)
         return self._chunks(rows, n_candidates)
+
+    def witnesses(self, rows: Rows) -> NDArray[np.intp]:
+        """Check one block of a large table, and pick the rows that `survey` must not miss."""
+        self._check(rows)
+        return find_witnesses(rows, self.k, getattr(self._family, "takes_text", False))
 
     def adds_up(self, rows: Rows) -> bool:
         """False for a family whose statistics grow with the rows, as a GLM's do."""
