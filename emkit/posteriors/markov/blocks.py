@@ -77,7 +77,7 @@ class Grid:
 
     def tiles(self, function: Callable[[slice, slice], Any], rows: int) -> Any:
         """`function(steps, blocks)` for each of some groups of neighbouring blocks."""
-        size = max(32, TILE // (rows * self.length))
+        size = max(64, TILE // (rows * self.length))
 
         def visit(b: int) -> Any:
             return function(slice(b * self.length, (b + size) * self.length), slice(b, b + size))
@@ -99,7 +99,8 @@ class Grid:
             target = np.moveaxis(folded[..., blocks], 0, -1)
             whole, rest = divmod(part.shape[-1], self.length)
             cut = whole * self.length
-            target[..., :whole, :] = part[..., :cut].reshape(*lead, whole, self.length)
+            for row in np.ndindex(lead):
+                target[row][:whole] = part[row][:cut].reshape(whole, self.length)
             if rest:
                 target[..., whole, :rest], target[..., whole, rest:] = part[..., cut:], padding
             return total
@@ -118,11 +119,14 @@ class Grid:
         return values.reshape(*source.shape[:-2], -1)[..., : self.n]
 
 
+@np.errstate(all="ignore")
 def recur(grid: Grid, algebra: Scaled, initial: Array, evidence: Array, way: int = 1) -> Array:
     """v[t + way] = (v[t] * evidence[t]) @ transition, with v = `initial` where a sequence begins.
 
     `evidence` and the result are folded. With `way` -1, time runs backwards.
     """
+    # NumPy copies operands that broadcast along rows shorter than its buffer, at thrice the cost.
+    np.setbufsize(256)  # until `errstate` ends
     evidence, restarts = evidence[::way], (grid.last if way > 0 else grid.first)[::way]
     any_restart = restarts.max(1).tolist()
     shape, k = evidence.shape[1:], initial.shape[-1]

@@ -61,29 +61,35 @@ def _scaled(
     initial: Array, transition: Array, density: Array, grid: Grid
 ) -> tuple[Array, Array, Any]:
     """The responsibilities, the expected moves divided by `transition`, and the log-likelihood."""
-    ways = [(transition, initial, 1), (transition.mT, np.ones(initial.shape), -1)]
-    ahead, behind = [recur(grid, Scaled(way[0]), way[1], density, way[2]) for way in ways]
-    pairs, loglik = np.zeros(transition.shape), 0.0
-    previous = np.roll(Scaled.rescale(ahead[-1] * density[-1], -2), 1, -1)
-    used = grid.n - (grid.width - 1) * grid.length  # steps of the last block
+    ways = [(Scaled(transition), initial, 1), (Scaled(transition.mT), np.ones(initial.shape), -1)]
+    ahead, behind = grid.map(lambda way: recur(grid, *way[:2], density, way[2]), ways)
     # Joining blocks loses the scale of their first vectors, and the likelihood needs it.
-    ahead[0] = np.where(grid.first[0], initial[..., None], transition.mT @ previous)
-    for t, any_first in enumerate(grid.first.max(1).tolist()):
-        width = grid.width - (t >= used)
-        filtered = ahead[t] * density[t]
-        evidence = np.add.reduce(filtered, -2, keepdims=True)
-        filtered *= np.reciprocal(evidence)
-        loglik += np.log(evidence[..., 0, :width]).sum(-1)
-        future = density[t] * behind[t]
-        resp = np.multiply(ahead[t], future, out=ahead[t])
-        scale = np.reciprocal(np.add.reduce(resp, -2, keepdims=True))
-        resp *= scale
-        if any_first:
-            scale *= ~grid.first[t]
-        future *= scale
-        pairs += previous[..., :width] @ future[..., :width].mT
-        previous = filtered
-    return grid.unfold(ahead, spare=density), pairs, loglik
+    entering = np.roll(Scaled.rescale(ahead[-1] * density[-1], -2), 1, -1)
+    ahead[0] = np.where(grid.first[0], initial[..., None], transition.mT @ entering)
+    used = grid.n - (grid.width - 1) * grid.length  # steps of the last block
+    any_first = grid.first.max(1).tolist()
+
+    def combine(steps: range) -> tuple[Array, Any]:
+        pairs, loglik, t = np.zeros(transition.shape), 0.0, steps[0]
+        previous = Scaled.rescale(ahead[t - 1] * density[t - 1], -2) if t else entering
+        divisor: Any = 1.0
+        for t in steps:
+            width = grid.width - (t >= used)
+            future, filtered = density[t] * behind[t], density[t] * ahead[t]
+            resp = np.multiply(filtered, behind[t], out=behind[t])
+            scale = np.reciprocal(np.add.reduce(resp, -2, keepdims=True))
+            resp *= scale
+            scale /= divisor
+            future *= scale * ~grid.first[t] if any_first[t] else scale
+            pairs += previous[..., :width] @ future[..., :width].mT
+            previous, divisor = filtered, np.add.reduce(filtered, -2, keepdims=True)
+            loglik += np.log(divisor[..., 0, :width]).sum(-1)
+        return pairs, loglik
+
+    steps = range(grid.length)
+    parts = grid.map(combine, [steps[t : t + 32] for t in steps[::32]])
+    pairs, loglik = (sum(terms) for terms in zip(*parts, strict=True))
+    return grid.unfold(behind, spare=density), np.asarray(pairs), loglik
 
 
 def _in_logs(
