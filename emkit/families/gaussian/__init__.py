@@ -2,5 +2,6 @@
 
 from emkit.families.gaussian.family import Gaussian
 from emkit.families.gaussian.moments import GaussianParams
+from emkit.families.gaussian.prior import NormalInverseWishart
 
-__all__ = ["Gaussian", "GaussianParams"]
+__all__ = ["Gaussian", "GaussianParams", "NormalInverseWishart"]

@@ -11,30 +11,53 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Rows
 from emkit.errors import DataError
-from emkit.families.gaussian import guard, kernel, missing, moments, survey
+from emkit.families.gaussian import kernel, missing, moments, survey
+from emkit.families.gaussian.estimation import Estimator
+from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
+from emkit.families.gaussian.prior import NormalInverseWishart, Prior, agree, is_covariance
 from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
+from emkit.families.options import Fixed, brief, fixed_field
 from emkit.protocols import Array, Flaw
 
 
-@attrs.frozen
+def _as_prior(prior: Any) -> NormalInverseWishart | None:
+    if isinstance(prior, bool | np.bool_):
+        return NormalInverseWishart() if prior else None
+    if prior is None or isinstance(prior, NormalInverseWishart):
+        return prior
+    raise TypeError(f"prior must be True or a NormalInverseWishart(...), not {prior!r}.")
+
+
+@attrs.frozen(repr=False)
 class Gaussian:
-    """Multivariate normal components.
+    """Multivariate normal components. Cells may be missing.
 
     Parameters
     ----------
     covariance : str
         One of mclust's 14 structures, "EII" to "VVV"; "E" or "V" for one column; or "full",
         "tied", "diag" or "spherical".
+    prior : True or NormalInverseWishart, optional
+        True is a weak prior, scaled to the data.
+    fixed : dict, optional
+        Values for "means", shape (k, d), or "covariances", shape (k, d, d). They broadcast, and a
+        component of NaN is free. A number, or one for each component, is a multiple of the
+        identity. The structure binds the free covariances.
     """
 
     covariance: str = attrs.field(default="full")
+    prior: NormalInverseWishart | None = attrs.field(
+        default=None, kw_only=True, converter=_as_prior
+    )
+    fixed: Fixed = fixed_field(GaussianParams)
     broadcasts: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = True
+    __repr__ = brief
 
     @covariance.validator
     def _is_known(self, _: Any, name: str) -> None:
-        if name not in STRUCTURES:
+        if not isinstance(name, str) or name not in STRUCTURES:
             raise ValueError(f"covariance must be one of {', '.join(STRUCTURES)}, not {name!r}.")
 
     @property
@@ -42,12 +65,17 @@ class Gaussian:
         return STRUCTURES[self.covariance]
 
     def init(self, rows: Rows, k: int) -> GaussianParams:
-        centre, floor = rows.frame
+        centre, floor, prior = rows.frame
         spread = np.nan_to_num(rows.thinned(survey.SAMPLE).x - centre)
         variances = np.tile(np.maximum((spread * spread).mean(0), 1e4 * floor), (k, 1))
+        if self.prior is not None:
+            if self.prior.scale is None:
+                prior = attrs.evolve(prior, scale=prior.scale / k ** (2 / len(centre)))
+            variances += prior.scale if self.structure.diagonal else np.diag(prior.scale)
         if self.structure.spherical:
             variances[:] = variances.mean()
-        return GaussianParams(np.tile(centre, (k, 1)), linalg.diagonal_matrices(variances))
+        covariances = linalg.diagonal_matrices(variances)
+        return self._hold(GaussianParams(np.tile(centre, (k, 1)), covariances, prior=prior))
 
     def precompute(self, rows: Rows, params: GaussianParams) -> kernel.Kernel:
         return kernel.build(params, rows.frame.centre, self.structure.diagonal)
@@ -61,25 +89,44 @@ class Gaussian:
         evaluation = missing.Evaluation(rows, ready)
         return evaluation.log_density, evaluation.collect
 
-    def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:
-        """The rows, with each missing cell's mean given the row's other cells."""
-        if not len(missing.lacking(rows)):
-            return rows.x.copy()
-        return missing.Evaluation(rows, self.precompute(rows, params)).impute(resp)
-
     def m_step(self, stats: Moments, params: GaussianParams) -> GaussianParams:
         """The weighted means, and the weighted covariances within the structure and the guard."""
-        structure = self.structure
-        summary = moments.summarize(stats, structure.diagonal)
-        previous = linalg.diagonal(params.covariances) if structure.diagonal else params.covariances
-        covariances = guard.covariances(structure, summary, stats.floor, previous)
-        if structure.diagonal:
-            covariances = linalg.diagonal_matrices(covariances)
-        return GaussianParams(summary.means, covariances)
+        return self.estimator(params).maximize(stats, params)
 
     def complete_loglik(self, stats: Moments, params: GaussianParams) -> Any:
-        natural = Whitened.of(params, self.structure.diagonal).natural(stats.anchors)
-        return (natural * stats.sums).sum((-2, -1))
+        return Whitened.of(params, self.structure.diagonal).complete_loglik(stats)
+
+    # Priors and fixed values
+
+    def estimator(self, params: GaussianParams) -> Estimator:
+        return Estimator(self.structure, self._prior(params), self._held(params))
+
+    def log_prior(self, params: GaussianParams) -> Any:
+        prior = self._prior(params)
+        return prior.log_density(Whitened.of(params, self.structure.diagonal)) if prior else 0.0
+
+    def _prior(self, params: GaussianParams) -> Prior | None:
+        if self.prior is not None and params.prior is None:
+            raise ValueError("The prior is scaled to the data: use model.admit(data, params).")
+        return None if self.prior is None else params.prior
+
+    def _held(self, params: GaussianParams) -> Held | None:
+        return Held.of(self.fixed, *params.means.shape[-2:]) if self.fixed else None
+
+    def _hold(self, params: GaussianParams) -> GaussianParams:
+        held = self._held(params)
+        if held is None:
+            return params
+        held.check(self.structure.diagonal)
+        means, covariances = map(put, held, (params.means, params.covariances))
+        return attrs.evolve(params, means=means, covariances=covariances)
+
+    @property
+    def exchangeable(self) -> bool:
+        alike = {"means": (0,), "covariances": (0, 2)}  # the ranks that have no component axis
+        return all(np.ndim(value) in alike[name] for name, value in (self.fixed or {}).items())
+
+    # Reading data and starts
 
     def check(self, rows: Rows) -> None:
         if self.covariance in UNIVARIATE and rows.x.shape[1] > 1:
@@ -91,32 +138,47 @@ class Gaussian:
             rows.refuse(np.abs(rows.x) > 1e140, "Its square would overflow. Rescale the column.")
 
     def redundant(self, rows: Rows) -> dict[int, str]:
-        return survey.redundant(rows, self.structure)
+        # Values that the user gave column by column need all their columns.
+        by_column = self.prior and (np.ndim(self.prior.mean) or np.ndim(self.prior.scale))
+        return {} if self.fixed or by_column else survey.redundant(rows, self.structure)
 
     def survey(self, rows: Rows) -> survey.Frame:
-        return survey.frame(rows, self.structure)
+        frame = survey.frame(rows, self.structure)
+        if self.prior is None:
+            return frame
+        diagonal = self.structure.diagonal
+        prior = self.prior.resolve(rows.thinned(survey.SAMPLE), frame, diagonal)
+        # The prior bounds the likelihood, so the guard has only rounding to keep out.
+        least = 1e-14 * (prior.scale if diagonal else np.diag(prior.scale))
+        return frame._replace(floor=np.minimum(frame.floor, least), prior=prior)
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        d, diagonal = rows.x.shape[1], self.structure.diagonal
+        size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
+        return size if diagonal else size + missing.row_size(rows, k)
 
     def admit(self, params: GaussianParams) -> GaussianParams:
-        given = params.covariances
-        scale = np.sqrt(np.abs(linalg.diagonal(given)))
-        slack = 1e-6 * scale[:, :, None] * scale[:, None, :]
-        good = linalg.is_positive_definite(given) & (abs(given - given.mT) <= slack).all((1, 2))
-        if not good.all():
-            raise DataError(
-                f"start: covariance {good.argmin()} is not symmetric and positive definite."
-            )
-        own = linalg.diagonal(given) if self.structure.diagonal else (given + given.mT) / 2
-        nearest = self.structure.estimate(own, np.ones(len(own)), own)
-        nearest = linalg.diagonal_matrices(nearest) if self.structure.diagonal else nearest
-        if (abs(nearest - given) > slack).any():
+        params, held, diagonal = self._hold(params), self._held(params), self.structure.diagonal
+        for j in np.flatnonzero(~is_covariance(params.covariances)):
+            raise DataError(f"start: covariance {j} is not symmetric and positive definite.")
+        covariances = params.covariances.copy()
+        free = np.arange(len(covariances)) if held is None else held.free
+        if len(free):
+            given = covariances[free]
+            own = linalg.diagonal(given) if diagonal else (given + given.mT) / 2
+            nearest = self.structure.estimate(own, np.ones(len(own)), own)
+            covariances[free] = linalg.diagonal_matrices(nearest) if diagonal else nearest
+        if not agree(params.covariances, covariances).all():
             raise DataError(
                 f"start: the covariances do not have the structure {self.covariance!r}. Start "
                 "from a fit with this structure or a smaller one."
             )
-        return GaussianParams(params.means, nearest)
+        return attrs.evolve(params, covariances=covariances)
+
+    # Judging and using a fit
 
     def flaws(self, stats: Moments, params: GaussianParams) -> Iterator[Flaw]:
-        return guard.flaws(self.structure, stats, params)
+        return self.estimator(params).flaws(stats, params)
 
     def rounding(self, stats: Moments, params: GaussianParams) -> Any:
         components = Whitened.of(params, self.structure.diagonal)
@@ -125,13 +187,16 @@ class Gaussian:
         each = kernel.cancellation(components, sizes, stats.anchors)
         return 4 * survey.EPS * (stats.sums[..., 0] * each).sum(-1)
 
-    def row_size(self, rows: Rows, k: int) -> int:
-        d, diagonal = rows.x.shape[1], self.structure.diagonal
-        size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
-        return size if diagonal else size + missing.row_size(rows, k)
-
     def n_params(self, params: GaussianParams) -> int:
-        return params.means.size + self.structure.n_params(*params.means.shape)
+        held = Held.of(self.fixed, *params.means.shape)
+        covariances = self.structure.n_params(len(held.free), params.means.shape[1])
+        return int(np.isnan(held.means).sum()) + covariances
+
+    def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:
+        """The rows, with each missing cell's mean given the row's other cells."""
+        if not len(missing.lacking(rows)):
+            return rows.x.copy()
+        return missing.Evaluation(rows, self.precompute(rows, params)).impute(resp)
 
     def sample(self, params: GaussianParams, labels: NDArray[np.intp], rng: Generator) -> Array:
         x = rng.standard_normal((len(labels), params.means.shape[1]))

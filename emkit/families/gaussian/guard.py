@@ -5,16 +5,14 @@ guard is a constraint, covariance >= diag(floor). It follows the data's units an
 healthy fit; adding a constant to the diagonal would be neither, and would break monotonicity.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from emkit import linalg
-from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
-from emkit.families.gaussian.slivers import find_slivers
+from emkit.families.gaussian.moments import Summary
 from emkit.families.gaussian.structures import Structure, times, traces
-from emkit.protocols import Array, Flaw
+from emkit.protocols import Array
 
 PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
 
@@ -76,16 +74,13 @@ def _deviance(covariances: Array, summary: Summary) -> Array:
     return total
 
 
-def flaws(structure: Structure, stats: Moments, params: GaussianParams) -> Iterator[Flaw]:
-    summary = summarize(stats, structure.diagonal)
-    current = linalg.diagonal(params.covariances) if structure.diagonal else params.covariances
+def collapsed(structure: Structure, summary: Summary, floor: Array, current: Array) -> Any:
+    """Which components lean on the guard."""
     estimate = structure.estimate(summary.scatter, summary.counts, current)
-    floor = np.maximum(stats.floor, PRECISION * summary.squares)
-    collapsed = ~_holds(structure, estimate, summary.scatter, floor)
-    if collapsed.any():  # one component can spoil what all share: name that one
-        culprits = collapsed & ~_is_above(summary.scatter, floor)
-        collapsed = np.where(culprits.any(-1, keepdims=True), culprits, collapsed)
-    yield Flaw(collapsed, COLLAPSED)
-    if params.means.shape[-2] > 1:
-        needed = structure.rows_needed(len(stats.floor))
-        yield Flaw(find_slivers(needed, summary.counts, params) & ~collapsed, SLIVER, fatal=False)
+    floor = np.maximum(floor, PRECISION * summary.squares)
+    leaning = ~_holds(structure, estimate, summary.scatter, floor)
+    if not leaning.any():
+        return leaning
+    # One component can spoil what all share: name that one.
+    culprits = leaning & ~_is_above(summary.scatter, floor)
+    return np.where(culprits.any(-1, keepdims=True), culprits, leaning)

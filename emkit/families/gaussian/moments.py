@@ -22,7 +22,9 @@ class GaussianParams:
     """`means` has shape (k, d), and `covariances` (k, d, d) whatever their structure."""
 
     means: Array = tree.array("component", "column")
-    covariances: Array = tree.array("component", "column", "column")
+    covariances: Array = tree.array("component", "column", "column", definite=True)
+    # The prior's defaults come from the data, which `log_prior(params)` does not see.
+    prior: Any = tree.static(default=None, kw_only=True, repr=False)
 
 
 @attrs.frozen(eq=False)
@@ -131,6 +133,9 @@ class Whitened(NamedTuple):
             natural = pack(affine.mT @ affine) * packing(self.means.shape[-1]).halves
         natural[..., 0] += self.log_peak
         return natural
+
+    def complete_loglik(self, stats: Moments) -> Any:
+        return (self.natural(stats.anchors) * stats.sums).sum((-2, -1))
 
 
 class Summary(NamedTuple):

@@ -1,6 +1,6 @@
 """What the Gaussian family learns from the training table before it fits."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ EPS = float(np.finfo(float).eps)
 class Frame(NamedTuple):
     centre: Array  # (d,): moments are taken about it
     floor: Array  # (d,): the least variance that the guard allows in each column
+    prior: Any = None
 
 
 def frame(rows: Rows, structure: Structure) -> Frame:
