@@ -1,6 +1,8 @@
 """What a fit returns."""
 
 import functools
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -10,7 +12,9 @@ from emkit import report
 from emkit.algorithms import Chain
 from emkit.errors import DataError
 from emkit.execution import Problem
-from emkit.execution.problem import Status, computing
+from emkit.execution.inputs import source_of
+from emkit.execution.problem import Status, computing, prepare
+from emkit.execution.source import Job, Mapped, Source
 from emkit.protocols import Array, require
 
 
@@ -117,11 +121,17 @@ class Fit:
 
     def score(self, data: Any = None) -> float:
         """The total log-likelihood of `data`."""
+        data = self._given(data)
+        score = functools.partial(_score, self.model, self.params, self.layout)
         with computing(self.model, self.workers):
-            return float(self.problem(data).e_step(self.params).loglik)
+            source = self._source(data)
+            return score(data) if source is None else float(source.fold(Job(score, math.fsum)))
 
     def predict(self, data: Any = None) -> Any:
-        """The most probable latent values: for a mixture, each row's component."""
+        """The most probable latent values: for a mixture, each row's component.
+
+        Batches give an iterator with one answer for each, and Dask gives a lazy array.
+        """
         return self._apply("predict", data)
 
     def predict_proba(self, data: Any = None) -> Any:
@@ -147,15 +157,45 @@ class Fit:
 
     def problem(self, data: Any = None) -> Problem:
         """The model with `data` (by default the training data), read as the training data was."""
+        return Problem(self.model, self._given(data), np.random.default_rng(self.seed), self.layout)
+
+    def _given(self, data: Any) -> Any:
         if data is None and self.data is None:
             raise DataError("This fit holds no training data. Pass the data.")
-        data = self.data if data is None else data
-        return Problem(self.model, data, np.random.default_rng(self.seed), self.layout)
+        return self.data if data is None else data
+
+    def _source(self, data: Any) -> Source | None:
+        source = source_of(self.model, data, once=True)
+        # A mapped array is not cut unless the model's sums bear it.
+        return self.problem(data).source if isinstance(source, Mapped) else source
 
     def _apply(self, method: str, data: Any, *arguments: Any) -> Any:
-        function = require(self.model, method, f"fit.{method}")
-        with computing(self.model, self.workers):
-            return function(self.problem(data).data, self.params, *arguments)
+        model, data = self.model, self._given(data)
+        function = require(model, method, f"fit.{method}")
+        answer = functools.partial(_answer, model, function, self.layout, (self.params, *arguments))
+        with computing(model, self.workers):
+            source = self._source(data)
+            if source is None:
+                return answer(data)
+            like = {"predict": np.empty(0, np.intp), "predict_proba": np.empty((0, getattr(model, "k", 0)))}
+            answers = source.map(answer, like.get(method) if hasattr(model, "from_resp") else None)
+        return self._in_turn(answers) if isinstance(answers, Iterator) else answers
+
+    def _in_turn(self, answers: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            with computing(self.model, self.workers):  # not across the yield: that time is the user's
+                answer = next(answers, answers)
+            if answer is answers:
+                return
+            yield answer
 
     def __repr__(self) -> str:
         return report.describe(self)
+
+
+def _answer(model: Any, function: Any, layout: Any, arguments: tuple[Any, ...], data: Any) -> Any:
+    return function(prepare(model, data, layout), *arguments)
+
+
+def _score(model: Any, params: Any, layout: Any, data: Any, first: int = 0) -> float:
+    return float(Problem(model, data, np.random.default_rng(0), layout).e_step(params).loglik)

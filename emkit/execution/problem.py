@@ -2,73 +2,26 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-import attrs
 import numpy as np
 from numpy.random import Generator
 
-from emkit.execution.threads import sum_chunks, threads
-from emkit.protocols import Array, Flaw, Posterior, require
+from emkit import tree
+from emkit.data import blocks
+from emkit.errors import DataError
+from emkit.execution.census import Census
+from emkit.execution.inputs import source_of
+from emkit.execution.records import FATAL, Limits, Record, Run, Status, Step, severity
+from emkit.execution.source import Job, Mapped, Source, cleanup
+from emkit.execution.threads import add_all, sum_chunks, threads
+from emkit.protocols import Flaw, Posterior, require
 
-Status = Literal["converged", "max_iter", "degenerate", "interrupted"]
+__all__ = ["FATAL", "Limits", "Problem", "Record", "Run", "Status", "Step", "computing", "severity"]
+
 Completion = Callable[[Posterior[Any], Generator], tuple[Any, Any]]
-
-
-class Step(NamedTuple):
-    """Parameters, with what an E-step found there."""
-
-    params: Any
-    stats: Any
-    loglik: Any
-    objective: Any  # what the algorithm climbs, with the log prior
-    ascent: bool = True  # promises an objective no lower than the previous step's
-    jump: bool = False  # extrapolated, so that its gain says nothing of EM's rate
-    warm_up: bool = False  # not yet on the true objective, so that no stopping rule applies
-    final: bool = False  # the end of the algorithm's own schedule
-    chain: Any = None  # on a final step, what a stochastic algorithm visited
-
-
-class Limits(NamedTuple):
-    """What the user asked of a run. The runner enforces it; an algorithm may plan by it."""
-
-    tol: Any = 1e-8
-    max_iter: int | None = None
-
-
-@attrs.define(eq=False)
-class Run:
-    """One climb from one start, kept up to date as it goes."""
-
-    last: Step
-    objective: list[float] = attrs.Factory(list)
-    loglik: list[float] = attrs.Factory(list)
-    params: list[Any] | None = None
-    status: Status = "interrupted"
-    message: str = ""  # why it ended, unless it converged
-    flaws: list[Flaw] = attrs.Factory(list)
-    hits: int = 1
-    keep_order: bool = False
-
-    @property
-    def rank(self) -> tuple[float, float]:
-        """Less is better. A sound run beats a flawed one, whatever their objectives."""
-        return float(severity(self.flaws)), -float(self.last.objective)
-
-
-@attrs.define(eq=False)
-class Record:
-    """What one call of `fit` has done so far, on all its data and on subsamples."""
-
-    n_passes: int = 0
-    runs: list[Run] = attrs.Factory(list)  # by the fit's own algorithm, on all the data
-    leader: Any = None  # the most promising parameters of a search, in case it is interrupted
-    tick: Callable[[int], None] | None = None
-
-    @property
-    def best(self) -> Run:
-        return min(self.runs, key=lambda run: run.rank)
 
 
 class Problem:
@@ -78,37 +31,100 @@ class Problem:
     ----------
     model, data
         The model, and its prepared data.
+    source : Source or None
+        Where the data is, if it is not in memory. `e_step` and `subsample` then cover all of it,
+        but `data` is only a digest of a few thousand rows.
     rng : Generator
         The fit's only source of randomness.
     """
 
     def __init__(self, model: Any, data: Any, rng: Generator, layout: Any = None):
-        if hasattr(model, "survey"):
-            layout = model.survey(data) if layout is None else layout
-            data = model.prepare(data, layout)
-        elif hasattr(model, "prepare"):
-            data = model.prepare(data)
-        self.model, self.data, self.rng, self.layout = model, data, rng, layout
+        self.model, self.rng, self.layout = model, rng, layout
         self.record = Record()
         self._chunks: dict[int, Sequence[Any]] = {}
+        self._units: float | None = None
+        self.source = source_of(model, data)
+        if self.source is None:
+            self._read(data)
+        else:
+            self._open(self.source)
+
+    def _read(self, data: Any) -> None:
+        if self.layout is None and hasattr(self.model, "survey"):
+            self.layout = self.model.survey(data)
+        self.data = prepare(self.model, data, self.layout)
+
+    def _open(self, source: Source) -> None:
+        witnesses = self.model.witnesses if source.tabular and self.layout is None else None
+        layout, self._census = self.layout, Census(source, witnesses)
+        digest = self._census.digest()
+        self._read(digest)
+        if self._adds_up(digest):
+            return
+        if not isinstance(source, Mapped):
+            raise DataError(
+                f"{type(self.model).__name__}'s statistics for two blocks of rows do not add up to "
+                "those for both together, so it cannot read data in parts. Load it into memory."
+            )
+        self.source, self.layout = None, layout
+        self._read(source.whole)
+
+    def _adds_up(self, digest: Any) -> bool:
+        """Whether cutting by rows is right: not so if `prepare` centres each block, say."""
+        n = blocks.shape(digest)[0]
+        if n < 3:
+            return True
+        params = self.model.init(self.data, np.random.default_rng(0))
+        whole, *parts = (
+            self.on(blocks.take(digest, rows))._sums(params, None, 0)
+            for rows in (slice(0, n), slice(0, n // 3), slice(n // 3, n))
+        )
+        if not all(tree.same_frame(whole, part) for part in parts):
+            return False
+        pairs = zip(tree.leaves(whole), tree.leaves(add_all(parts)), strict=True)
+        # Loose enough for sums in float32. A NaN passes, for the runner to explain.
+        return not any(np.linalg.norm(a - b * 1.0) > 1e-4 * (1 + np.linalg.norm(a)) for a, b in pairs)
 
     @property
     def n_passes(self) -> int:
         return self.record.n_passes
 
+    @property
+    def n_units(self) -> float | None:
+        """The number of independent observations in all the data, if the model can tell."""
+        if self._units is None and hasattr(self.model, "n_units"):
+            self._units = self.total(lambda part, _: part.model.n_units(part.data))
+        return self._units
+
+    def on(self, data: Any) -> "Problem":
+        """The same problem on other data in memory, read as this problem's was."""
+        return self._holding(prepare(self.model, data, self.layout))
+
+    def _holding(self, prepared: Any) -> "Problem":
+        other = copy.copy(self)
+        other.data, other.source, other._chunks, other._units = prepared, None, {}, None
+        other.__dict__.pop("_census", None)
+        return other
+
+    def in_memory(self, purpose: str) -> "Problem":
+        """The problem with all its rows in `data`, for a `purpose` that can do with no less."""
+        if self.source is None:
+            return self
+        if isinstance(self.source, Mapped):
+            return self.on(self.source.whole)
+        raise DataError(f"{purpose} needs all the data in memory. Load it, or take a sample of it.")
+
     def subsample(self, size: int) -> "Problem":
-        """The same problem on about `size` random units, if the model can draw them."""
+        """The same problem, in memory, on about `size` random units, if they can be drawn."""
+        if self.source is not None:
+            return self.on(self._census.subsample(size, self.rng))
         if not hasattr(self.model, "subsample"):
             return self
         data = self.model.subsample(self.data, size, self.rng)
-        if data is self.data:
-            return self
-        smaller = copy.copy(self)
-        smaller.data, smaller._chunks = data, {}
-        return smaller
+        return self if data is self.data else self._holding(data)
 
     def chunks(self, batch: int = 0) -> Sequence[Any]:
-        """The data's chunks, sized for one set of parameters or for a `batch` of them."""
+        """The chunks of `data`, sized for one set of parameters or for a `batch` of them."""
         if not hasattr(self.model, "split"):
             return [self.data]
         size = 1 << (batch - 1).bit_length() if batch else 0
@@ -117,34 +133,50 @@ class Problem:
             self._chunks[size] = list(chunks)
         return self._chunks[size]
 
+    def total(self, function: Callable[["Problem", int], Any]) -> Any:
+        """The sum of `function(part, first)` over problems in memory that hold all the data
+        between them. `first` is the number of the part's first row."""
+        if self.source is None:
+            return function(self, 0)
+        bare = self._holding(None)  # it may be sent to a cluster
+        bare.record = Record()
+        return self.source.fold(Job(functools.partial(_visit, function, bare), add_all))
+
     def e_step(self, params: Any, complete: Completion | None = None, batch: int = 0) -> Step:
         """One pass over the data.
 
         `complete(posterior, rng)` replaces the expectation: it returns the latent variables to
         summarize, and the objective. `batch` is the number of candidates stacked in `params`.
         """
-        model, chunks = self.model, self.chunks(batch)
-        ready = model.precompute(self.data, params) if hasattr(model, "precompute") else params
-        if complete is None:
-            stats, loglik = sum_chunks(lambda chunk: model.e_step(chunk, ready), chunks)
-            objective = loglik
+        if self.source is None:
+            stats, loglik, objective = self._sums(params, complete, batch)
         else:
-            posterior_of = require(model, "posterior", "This algorithm")
-
-            def visit(job: tuple[Any, Generator]) -> tuple[Any, Any, Any]:
-                posterior = posterior_of(job[0], ready)
-                z, objective = complete(posterior, job[1])
-                return posterior.summarize(z), posterior.mean()[1], objective
-
-            rngs = [self.rng]
-            if len(chunks) > 1:  # a stream for each chunk, whichever thread takes it
-                seed = int(self.rng.integers(2**63))
-                rngs = [np.random.default_rng([seed, i]) for i in range(len(chunks))]
-            stats, loglik, objective = sum_chunks(visit, list(zip(chunks, rngs, strict=True)))
+            seed = None if complete is None else int(self.rng.integers(2**63))
+            visit = functools.partial(_block_sums, params, complete, batch, seed)
+            (stats, loglik, objective), self._units = self.total(visit)
         self.record.n_passes += batch or 1
         if self.record.tick:
             self.record.tick(self.record.n_passes)
         return Step(params, stats, loglik, objective + self.log_prior(params))
+
+    def _sums(self, params: Any, complete: Completion | None, batch: int) -> tuple[Any, Any, Any]:
+        model, chunks = self.model, self.chunks(batch)
+        ready = model.precompute(self.data, params) if hasattr(model, "precompute") else params
+        if complete is None:
+            stats, loglik = sum_chunks(lambda chunk: model.e_step(chunk, ready), chunks)
+            return stats, loglik, loglik
+        posterior_of = require(model, "posterior", "This algorithm")
+
+        def visit(job: tuple[Any, Generator]) -> tuple[Any, Any, Any]:
+            posterior = posterior_of(job[0], ready)
+            z, objective = complete(posterior, job[1])
+            return posterior.summarize(z), posterior.mean()[1], objective
+
+        rngs = [self.rng]
+        if len(chunks) > 1:  # a stream for each chunk, whichever thread takes it
+            seed = int(self.rng.integers(2**63))
+            rngs = [np.random.default_rng([seed, i]) for i in range(len(chunks))]
+        return sum_chunks(visit, list(zip(chunks, rngs, strict=True)))
 
     def m_step(self, stats: Any, params: Any) -> Any:
         return self.model.m_step(stats, params)
@@ -165,15 +197,22 @@ class Problem:
         return any(flaw.fatal for flaw in self.flaws(step))
 
 
-FATAL = 1e6
+def prepare(model: Any, data: Any, layout: Any) -> Any:
+    if hasattr(model, "survey"):
+        return model.prepare(data, layout)
+    return model.prepare(data) if hasattr(model, "prepare") else data
 
 
-def severity(flaws: Sequence[Flaw], shape: tuple[int, ...] = ()) -> Array:
-    """Zero for each sound candidate, and at least `FATAL` for each degenerate one."""
-    total = np.zeros(shape)
-    for flaw in flaws:
-        total += np.reshape(flaw.where, (*shape, -1)).sum(-1) * (FATAL if flaw.fatal else 1)
-    return total
+def _visit(function: Callable[[Problem, int], Any], bare: Problem, block: Any, first: int) -> Any:
+    return function(bare.on(block), first)
+
+
+def _block_sums(
+    params: Any, complete: Any, batch: int, seed: int | None, part: Problem, first: int
+) -> Any:
+    if seed is not None:
+        part.rng = np.random.default_rng([seed, first])
+    return part._sums(params, complete, batch), part.n_units  # counted now, to spare a pass
 
 
 @contextlib.contextmanager
@@ -181,5 +220,9 @@ def computing(model: Any, workers: int | None = None) -> Iterator[None]:
     """The setting for all work on a model: threads if it can split its data, and no NumPy
     warnings, since the runner reports a NaN itself and with more to say."""
     team = threads(workers) if hasattr(model, "split") else contextlib.nullcontext()
-    with team, np.errstate(all="ignore"):
-        yield
+    with team, np.errstate(all="ignore"), contextlib.ExitStack() as stack:
+        token = cleanup.set(stack)
+        try:
+            yield
+        finally:
+            cleanup.reset(token)

@@ -28,9 +28,11 @@ def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
     if team is None or len(chunks) == 1:
         return [function(chunk) for chunk in chunks]
     results: list[Any] = [None] * len(chunks)
+    errors: dict[int, Exception] = {}
     waiting = list(reversed(range(len(chunks))))
 
     def work() -> None:
+        token = _team.set(None)  # the team is busy: a loop within this one runs in series
         try:
             with np.errstate(all="ignore"):
                 while True:
@@ -39,8 +41,11 @@ def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
                     except IndexError:
                         return
                     results[i] = function(chunks[i])
+        except Exception as error:
+            errors[i] = error
         finally:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
+            _team.reset(token)
 
     pool, workers = team
     others = [pool.submit(work) for _ in range(min(workers, len(chunks)) - 1)]
@@ -51,18 +56,31 @@ def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
         wait(started)
     for other in started:
         other.result()
+    if errors:
+        raise errors[min(errors)]  # the one that a single thread would have met
     return results
 
 
-def sum_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> R:
-    """The sum of `function`'s trees, added in chunk order so that threads cannot change it."""
-    if len(chunks) == 1:
-        return function(chunks[0])
+def fold_chunks(
+    function: Callable[[C], R],
+    chunks: Sequence[C],
+    combine: Callable[[list[R]], R],
+    wave: int = WAVE,
+) -> R:
+    """`function`'s results, combined in chunk order so that threads cannot change the outcome."""
     parts: list[R] = []
-    for i in range(0, len(chunks), WAVE):
-        parts += map_chunks(function, chunks[i : i + WAVE])
-        parts = [tree.map(lambda *terms: sum(terms[1:], terms[0]), *parts)]
+    for i in range(0, len(chunks), wave):
+        parts = [combine(parts + map_chunks(function, chunks[i : i + wave]))]
     return parts[0]
+
+
+def sum_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> R:
+    """The sum of `function`'s trees."""
+    return function(chunks[0]) if len(chunks) == 1 else fold_chunks(function, chunks, add_all)
+
+
+def add_all(trees: list[R]) -> R:
+    return tree.map(lambda *terms: sum(terms[1:], terms[0]), *trees)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,180 @@
+"""A Dask array or data frame as a source. Dask does all the scheduling and all the transport."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from emkit.data import blocks
+from emkit.data.stored import is_dask
+from emkit.data.unread import UnreadRows
+from emkit.errors import DataError
+from emkit.execution.source import Job, Source, cleanup, fold_batch, map_batch, refuse_empty
+from emkit.execution.threads import threads
+
+FAN_IN = 16  # results that one task of the tree combines
+
+
+class Partitions(Source):
+    """Each partition is a batch, and is visited wherever it lies."""
+
+    def __init__(self, data: Any, tabular: bool):
+        self.tabular, self.n_rows = tabular, None
+        self._parts, self._sizes = _partition(data)
+        self._held: list[Any] = []
+
+    @property
+    def batches(self) -> Iterator[Any]:  # type: ignore[override]
+        """For an online fit, which is sequential: the partitions come here, one at a time."""
+        return (dask.compute(part)[0] for part in self._held or self._parts)
+
+    def fold(self, job: Job) -> Any:
+        parts = self._hold()
+        if np.isnan(self._sizes).any():
+            self._sizes = dask.compute(*map(dask.delayed(_length), parts))
+        self.n_rows = sum(self._sizes) or refuse_empty()
+        # As one opaque task, the job is serialised once and goes to each worker once.
+        sent = dask.delayed(functools.partial(_constant, job))()
+        visit, combine = dask.delayed(_fold), dask.delayed(_combine)
+        level = [
+            visit(sent, part, first, self.tabular)
+            for part, first, size in zip(parts, self._firsts(), self._sizes, strict=True)
+            if size
+        ]
+        while len(level) > 1:
+            level = [combine(sent, *level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+        (result,) = dask.compute(*level)
+        if isinstance(result, DataError):
+            raise result
+        return result
+
+    def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
+        """A lazy Dask array, partitioned as the data is."""
+        task = dask.delayed(functools.partial(_map, function, self.tabular))
+        places = enumerate(zip(self._parts, self._firsts(), strict=True))
+        results = [task(part, first, i, like) for i, (part, first) in places]
+        if like is None:  # only a trial can tell the answer's type
+            trials = (dask.compute(result)[0] for result in results)
+            like = next((trial for trial in trials if trial is not None), None)
+            if not isinstance(like, np.ndarray):
+                raise DataError("On Dask, the model's answer must be one array, of some rows.")
+            return self.map(function, like[:0].copy())
+        arrays = [
+            da.from_delayed(result, (size, *like.shape[1:]), meta=like)
+            for result, size in zip(results, self._sizes, strict=True)
+        ]
+        return da.concatenate(arrays, allow_unknown_chunksizes=True)
+
+    def _firsts(self) -> list[Any]:
+        return [0, *itertools.accumulate(self._sizes[:-1])]
+
+    def _hold(self) -> list[Any]:
+        """The partitions, kept on the workers until the work is over, if there is a cluster."""
+        client, stack = getattr(dask.base.get_scheduler(), "__self__", None), cleanup.get()
+        if not self._held and stack is not None and hasattr(client, "scheduler_info"):
+            self._held = client.compute(self._parts)  # type: ignore[union-attr]
+            stack.callback(self._release)
+        return self._held or self._parts
+
+    def _release(self) -> None:
+        # Not left to the garbage collector: a traceback can keep the futures alive.
+        while self._held:
+            self._held.pop().release()
+
+
+def _partition(data: Any) -> tuple[list[Any], Any]:
+    """The delayed partitions, and their numbers of rows, which are NaN where unknown."""
+    if isinstance(data, UnreadRows):
+        return _partition_rows(data)
+    if not isinstance(data, da.Array):
+        parts = data.to_delayed()
+        return parts, [np.nan] * len(parts)
+    if not data.ndim:
+        raise DataError("x must have shape (n,) or (n, d), not be a single number.")
+    if any(count > 1 for count in data.numblocks[1:]):
+        data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return [*data.to_delayed().ravel()], data.chunks[0]
+
+
+def _partition_rows(rows: UnreadRows) -> tuple[list[Any], Any]:
+    per_row = rows.per_row()
+    sizes = _partition(per_row["x"])[1]
+    columns = {}
+    for name, value in per_row.items():
+        if not np.isnan(sizes).any() and (isinstance(value, da.Array) or not is_dask(value)):
+            value = da.asarray(value)
+            if value.shape[0] != sum(sizes):
+                rows.check_lengths(sum(sizes))
+            value = value.rechunk({0: sizes})
+        columns[name] = _partition(value)[0] if is_dask(value) else []
+        if len(columns[name]) != len(sizes):
+            raise DataError(f"{name} must be a Dask collection that is partitioned as x is.")
+    shared = {name: value for name, value in rows.given.items() if name not in per_row}
+    build = dask.delayed(_rows)
+    parts = [build(shared | {n: c[i] for n, c in columns.items()}) for i in range(len(sizes))]
+    return parts, sizes
+
+
+# What follows runs on the workers.
+
+
+class _Arguments(dict[str, Any]):
+    """The arguments of `Rows` for one partition, as a dict so that Dask can tell their size."""
+
+
+def _rows(given: dict[str, Any]) -> _Arguments:
+    return _Arguments(given)
+
+
+def _opened(part: Any) -> Any:
+    if not isinstance(part, _Arguments):
+        return part
+    rows = object.__new__(UnreadRows)
+    rows.given = part
+    rows.check_lengths(_length(part))
+    return rows
+
+
+def _constant(value: Any) -> Any:
+    return value
+
+
+def _length(part: Any) -> int:
+    return blocks.shape(part["x"] if isinstance(part, _Arguments) else part)[0]
+
+
+@contextlib.contextmanager
+def _one_core() -> Iterator[None]:
+    with threads(1), np.errstate(all="ignore"):
+        yield
+
+
+def _fold(job: Job, part: Any, first: int, tabular: bool) -> Any:
+    try:
+        with _one_core():
+            return fold_batch(job, _opened(part), first, tabular)
+    except DataError as error:
+        return error  # raised, it would be the bad row that was found soonest, not the first
+
+
+def _combine(job: Job, *results: Any) -> Any:
+    errors = [result for result in results if isinstance(result, DataError)]
+    with _one_core():
+        return errors[0] if errors else job.combine(list(results))
+
+
+def _map(function: Any, tabular: bool, part: Any, first: Any, number: int, like: Any) -> Any:
+    if not _length(part):
+        return like
+    try:
+        with _one_core():
+            return map_batch(function, _opened(part), 0 if np.isnan(first) else first, tabular)
+    except DataError as error:
+        if np.isnan(first):  # to count the earlier rows, the answer could not be lazy
+            error.args = (f"In partition {number}, counting from its first row: {error}",)
+        raise
