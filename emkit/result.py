@@ -17,6 +17,11 @@ from emkit.execution.problem import Status, computing, prepare
 from emkit.execution.source import Job, Mapped, Source
 from emkit.protocols import Array, require
 
+STREAMED = (
+    "The data was read once, so the log-likelihood sums each batch's as it arrived. It is a little "
+    "below that of these parameters, which fit.score(data) gives."
+)
+
 
 class Trace(NamedTuple):
     """The winning run. Entry 0 is its start, and entry i follows iteration i."""
@@ -91,7 +96,8 @@ class Fit:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the model changed about the data, such as a column that it left out."""
-        return tuple(getattr(self.layout, "notes", ()))
+        streamed = (STREAMED,) if isinstance(self.data, Iterator) else ()
+        return (*getattr(self.layout, "notes", ()), *streamed)
 
     @property
     def n_params(self) -> int:
@@ -177,13 +183,18 @@ class Fit:
             source = self._source(data)
             if source is None:
                 return answer(data)
-            like = {"predict": np.empty(0, np.intp), "predict_proba": np.empty((0, getattr(model, "k", 0)))}
+            like = {
+                "predict": np.empty(0, np.intp),
+                "predict_proba": np.empty((0, getattr(model, "k", 0))),
+            }
             answers = source.map(answer, like.get(method) if hasattr(model, "from_resp") else None)
         return self._in_turn(answers) if isinstance(answers, Iterator) else answers
 
     def _in_turn(self, answers: Iterator[Any]) -> Iterator[Any]:
         while True:
-            with computing(self.model, self.workers):  # not across the yield: that time is the user's
+            with computing(
+                self.model, self.workers
+            ):  # not across the yield: that time is the user's
                 answer = next(answers, answers)
             if answer is answers:
                 return

@@ -63,6 +63,11 @@ def take(batch: Any, index: Any) -> Any:
     return batch.take(index) if hasattr(batch, "take") else batch[index]
 
 
+def copy(batch: Any) -> Any:
+    """For rows that are kept: whoever made the batch may fill the same buffer again."""
+    return take(batch, np.arange(shape(batch)[0]))
+
+
 def make_rows(given: dict[str, Any]) -> Rows:
     """`Rows(**given)` for a part of a table, in which every weight may be zero."""
     weights = given.get("weights")

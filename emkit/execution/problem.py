@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.random import Generator
@@ -62,12 +62,15 @@ class Problem:
         if self._adds_up(digest):
             return
         if not isinstance(source, Mapped):
-            raise DataError(
-                f"{type(self.model).__name__}'s statistics for two blocks of rows do not add up to "
-                "those for both together, so it cannot read data in parts. Load it into memory."
-            )
+            self._refuse_parts()
         self.source, self.layout = None, layout
         self._read(source.whole)
+
+    def _refuse_parts(self) -> NoReturn:
+        raise DataError(
+            f"{type(self.model).__name__}'s statistics for two blocks of rows do not add up to those "
+            "for both together, so it cannot read data in parts. Fit it in memory, all at once."
+        )
 
     def _adds_up(self, digest: Any) -> bool:
         """Whether cutting by rows is right: not so if `prepare` centres each block, say."""
@@ -83,11 +86,19 @@ class Problem:
             return False
         pairs = zip(tree.leaves(whole), tree.leaves(add_all(parts)), strict=True)
         # Loose enough for sums in float32. A NaN passes, for the runner to explain.
-        return not any(np.linalg.norm(a - b * 1.0) > 1e-4 * (1 + np.linalg.norm(a)) for a, b in pairs)
+        return not any(
+            np.linalg.norm(a - b * 1.0) > 1e-4 * (1 + np.linalg.norm(a)) for a, b in pairs
+        )
 
     @property
     def n_passes(self) -> int:
         return self.record.n_passes
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in the source."""
+        rows: int = self._census.n_rows
+        return rows
 
     @property
     def n_units(self) -> float | None:

@@ -65,10 +65,7 @@ class Source:
     def blocks(self) -> Iterator[tuple[Any, int]]:
         """Each block, and the number of its first row."""
         for batch, first in self.numbered():
-            for rows in blocks.cut(batch):
-                with counting_from(first + rows.start):
-                    block = read(batch, rows, self.tabular)
-                yield block, first + rows.start
+            yield from batch_blocks(batch, first, self.tabular)
 
     def fold(self, job: Job) -> Any:
         results = []
@@ -121,6 +118,12 @@ def read(batch: Any, rows: Any, tabular: bool) -> Any:
     if tabular or isinstance(block, Rows):
         return as_rows(block).replace(total=sys.maxsize)  # it is used once: let it remember nothing
     return block
+
+
+def batch_blocks(batch: Any, first: int, tabular: bool) -> Iterator[tuple[Any, int]]:
+    with counting_from(first):
+        batch = opened(batch, tabular)
+    yield from map(_visitor(lambda *numbered: numbered, batch, first, tabular), blocks.cut(batch))
 
 
 def fold_batch(job: Job, batch: Any, first: int, tabular: bool) -> Any:
