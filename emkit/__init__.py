@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from emkit import families, starts, stopping, theory, tree
-from emkit.algorithms import CEM, EM, SAEM, SEM, Algorithm, Anderson, Annealed, Squarem
+from emkit.algorithms import CEM, EM, SAEM, SEM, Algorithm, Anderson, Annealed, OnlineEM, Squarem
 from emkit.checking import check_model
 from emkit.data import Rows
 from emkit.data.sequences import Sequences
@@ -16,12 +16,13 @@ from emkit.errors import (
     ModelCheckError,
     MonotonicityError,
 )
-from emkit.execution import Limits, Problem, Step
+from emkit.execution import Batches, Limits, Problem, Step
 from emkit.fitting import fit
 from emkit.models import BinomialMixture, GaussianMixture, Mixture, MixtureParams
 from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
 from emkit.result import Fit
 from emkit.starts import Start
+from emkit.streaming import Stream
 
 __version__ = "0.1.0"
 
@@ -33,6 +34,7 @@ __all__ = [
     "Algorithm",
     "Anderson",
     "Annealed",
+    "Batches",
     "BinomialMixture",
     "ConvergenceWarning",
     "DataError",
@@ -49,12 +51,14 @@ __all__ = [
     "MixtureParams",
     "ModelCheckError",
     "MonotonicityError",
+    "OnlineEM",
     "Problem",
     "Rows",
     "Sequences",
     "Squarem",
     "Start",
     "Step",
+    "Stream",
     "check_model",
     "families",
     "fit",

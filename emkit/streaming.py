@@ -91,7 +91,9 @@ class Stream:
     def _warm_up(self, head: list[Any]) -> tuple[Fit, Feed, State]:
         rows = blocks.join(head)
         warm = fit(self.model, rows, start=self._start, tol=1e-2, rng=self._seed, warn=False)
-        feed = Feed(self.model, iter([rows]), np.random.default_rng(self._seed), blocks.shape(rows)[0])
+        feed = Feed(
+            self.model, iter([rows]), np.random.default_rng(self._seed), blocks.shape(rows)[0]
+        )
         feed.detach()
         return attrs.evolve(warm, data=None), feed, self.algorithm.begin(feed, warm.params)
 

@@ -4,8 +4,20 @@ from emkit.algorithms.anderson import Anderson
 from emkit.algorithms.annealed import Annealed
 from emkit.algorithms.cem import CEM
 from emkit.algorithms.em import EM, Algorithm
+from emkit.algorithms.online import OnlineEM
 from emkit.algorithms.saem import SAEM
 from emkit.algorithms.sem import SEM, Chain
 from emkit.algorithms.squarem import Squarem
 
-__all__ = ["CEM", "EM", "SAEM", "SEM", "Algorithm", "Anderson", "Annealed", "Chain", "Squarem"]
+__all__ = [
+    "CEM",
+    "EM",
+    "SAEM",
+    "SEM",
+    "Algorithm",
+    "Anderson",
+    "Annealed",
+    "Chain",
+    "OnlineEM",
+    "Squarem",
+]

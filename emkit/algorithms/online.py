@@ -138,7 +138,10 @@ def _check_order(feed: Feed, start: State, end: Step) -> None:
     """Batches in sorted order drag the fit along with them, and it ends worse than it began."""
     # By chance alone, the sample prefers its own fit by half a nat for each parameter.
     lost = (start.loglik - feed.sample.e_step(end.params).loglik) * feed.sample_rows / start.seen
-    if lost > 10 + 2 * tree.flatten(end.params).size and feed.e_step(start.params).loglik > end.loglik:
+    if (
+        lost > 10 + 2 * tree.flatten(end.params).size
+        and feed.e_step(start.params).loglik > end.loglik
+    ):
         raise DataError(
             "OnlineEM ended with a lower likelihood than it began with, so the batches are not in "
             "random order. Shuffle them, or use the default algorithm, which takes any order."

@@ -54,16 +54,20 @@ class Partitions(Source):
         return result
 
     def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
-        """A lazy Dask array, partitioned as the data is."""
+        """A lazy Dask collection, partitioned as the data is."""
         task = dask.delayed(functools.partial(_map, function, self.tabular))
         places = enumerate(zip(self._parts, self._firsts(), strict=True))
         results = [task(part, first, i, like) for i, (part, first) in places]
         if like is None:  # only a trial can tell the answer's type
             trials = (dask.compute(result)[0] for result in results)
             like = next((trial for trial in trials if trial is not None), None)
-            if not isinstance(like, np.ndarray):
-                raise DataError("On Dask, the model's answer must be one array, of some rows.")
-            return self.map(function, like[:0].copy())
+            if not isinstance(like, np.ndarray) and not hasattr(like, "iloc"):
+                raise DataError("On Dask, the model's answer must be one array or data frame.")
+            return self.map(function, blocks.take(like, np.arange(0)))
+        if hasattr(like, "iloc"):
+            from dask.dataframe import from_delayed
+
+            return from_delayed(results, meta=like, verify_meta=False)
         arrays = [
             da.from_delayed(result, (size, *like.shape[1:]), meta=like)
             for result, size in zip(results, self._sizes, strict=True)

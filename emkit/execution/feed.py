@@ -73,12 +73,12 @@ class Feed(Problem):
         for i in range(0, n, size):
             with counting_from(first + i):
                 pieces.append((self.on(blocks.take(block, slice(i, i + size))), min(size, n - i)))
-        if self.is_stream and self._tabular and getattr(self.layout, "notes", ()):
+        if self.is_stream and self._tabular and getattr(self.layout, "notes", None):
             layout = self.model.survey(blocks.join([self._digest, block]))
             for note in set(self.layout.notes) - set(layout.notes):
                 raise DataError(
-                    f"The first {self.n_rows} rows of the stream misled the fit, as rows {first} to "
-                    f"{first + n - 1} show. It found: {note} Raise OnlineEM's warm_up, or shuffle."
+                    f"The first {self.n_rows} rows of the stream misled the fit, as rows {first} "
+                    f"to {first + n - 1} show. It found: {note} Raise warm_up, or shuffle."
                 )
         return pieces
 
@@ -111,6 +111,8 @@ def _shuffled(n: int, size: int, rng: Generator) -> Iterator[Any]:
     stride = next(s for s in itertools.count(round(0.618034 * n_runs)) if math.gcd(s, n_runs) == 1)
     offset = int(rng.integers(n_runs))
     for i in range(0, n_runs, size // run):
-        runs = (offset + i * stride % n_runs + stride * np.arange(min(size // run, n_runs - i))) % n_runs
+        runs = (
+            offset + i * stride % n_runs + stride * np.arange(min(size // run, n_runs - i))
+        ) % n_runs
         index = (run * np.sort(runs)[:, None] + np.arange(run)).ravel()
         yield index[index < n]

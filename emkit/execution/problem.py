@@ -68,8 +68,8 @@ class Problem:
 
     def _refuse_parts(self) -> NoReturn:
         raise DataError(
-            f"{type(self.model).__name__}'s statistics for two blocks of rows do not add up to those "
-            "for both together, so it cannot read data in parts. Fit it in memory, all at once."
+            f"{type(self.model).__name__}'s statistics for two blocks of rows do not add up to "
+            "those for both together, so it cannot read data in parts. Fit it in memory, at once."
         )
 
     def _adds_up(self, digest: Any) -> bool:

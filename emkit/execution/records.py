@@ -73,5 +73,6 @@ def severity(flaws: Sequence[Flaw], shape: tuple[int, ...] = ()) -> Array:
     """Zero for each sound candidate, and at least `FATAL` for each degenerate one."""
     total = np.zeros(shape)
     for flaw in flaws:
-        total += np.reshape(flaw.where, (*shape, -1)).sum(-1) * (FATAL if flaw.fatal else 1)
+        if flaw.demotes:
+            total += np.reshape(flaw.where, (*shape, -1)).sum(-1) * (FATAL if flaw.fatal else 1)
     return total

@@ -137,8 +137,10 @@ def map_batch(function: Callable[[Any], Any], batch: Any, first: int, tabular: b
     part, n = visit(head), blocks.shape(batch)[0]
     if not rest:
         return part
+    if hasattr(part, "to_numpy"):  # a frame or a series
+        return blocks.join([part, *map_chunks(visit, rest)])
     if any(np.shape(leaf)[:1] != (head.stop,) for leaf in tree.leaves(part) or [0]):
-        raise DataError("On large data, the model's answer must be arrays with one row a row.")
+        raise DataError("On large data, the model's answer must have an entry for each row.")
     whole = tree.map(lambda leaf: np.empty((n, *leaf.shape[1:]), leaf.dtype), part)
 
     def fill(rows: slice) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.algorithms import Anderson
-from emkit.errors import DataError, DegenerateError
+from emkit.errors import DegenerateError
 from emkit.execution import Limits, Problem
 from emkit.posteriors.independent import one_hot
 from emkit.runner import climb
@@ -27,9 +27,7 @@ def warmed_up(sample: Problem, seeds: Iterable[Seed]) -> Iterator[Seed]:
 
 def from_all_labels(problem: Problem, labels: Any) -> Any:
     """One M-step on hard labels, one for each row of a source, and -1 for rows to leave out."""
-    model, n = problem.model, problem.n_rows
-    if len(labels) != n:
-        raise DataError(f"labels has {len(labels)} entries, but x has {n} rows. Give one for each.")
+    model = problem.model
     blank = model.from_resp(problem.data, np.ones((model.k, len(model.points(problem.data).z))))
     return problem.m_step(problem.total(functools.partial(_summarize, blank, labels)), blank)
 
