@@ -18,6 +18,7 @@ from emkit.errors import (
 )
 from emkit.execution import Batches, Limits, Problem, Step
 from emkit.fitting import fit
+from emkit.inference import select, standard_errors, summary
 from emkit.models import BinomialMixture, GaussianMixture, Mixture, MixtureParams
 from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
 from emkit.result import Fit
@@ -62,8 +63,11 @@ __all__ = [
     "check_model",
     "families",
     "fit",
+    "select",
+    "standard_errors",
     "starts",
     "stopping",
+    "summary",
     "theory",
     "tree",
 ]

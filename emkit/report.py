@@ -1,11 +1,13 @@
-"""A fit as text."""
+"""Results as text and as HTML."""
 
 import contextlib
+import html
 import itertools
 import textwrap
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from emkit import tree
@@ -14,24 +16,106 @@ from emkit.errors import MissingMethodError
 MOST_ROWS, MOST_COLUMNS = 24, 8
 
 
-def describe(fit: Any) -> str:
-    """The status, the log-likelihood, and the parameters by column name."""
+class Page(NamedTuple):
+    """Lines of text around one table, whose first row is its header."""
+
+    above: Sequence[str]
+    table: Sequence[Sequence[str]]
+    below: Sequence[str] = ()
+
+    def text(self) -> str:
+        above, below = ([_filled(line) for line in part] for part in (self.above, self.below))
+        return "\n\n".join("\n".join(part) for part in (above, align(self.table), below) if part)
+
+    def html(self) -> str:
+        def tagged(tag: str, texts: Sequence[str]) -> str:
+            # A notebook would typeset what lies between two dollar signs.
+            escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
+            return "".join(f"<{tag}>{text}</{tag}>" for text in escaped)
+
+        head, *body = self.table
+        rows = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in body)
+        table = f"<table><thead><tr>{tagged('th', head)}</tr></thead><tbody>{rows}</tbody></table>"
+        return f"<div>{tagged('p', self.above)}{table}{tagged('p', self.below)}</div>"
+
+
+class Tabular:
+    """A result that prints as a table, in a notebook too, and converts to a data frame."""
+
+    def page(self) -> Page:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """The table's columns by name, as pandas and polars take them."""
+        raise NotImplementedError
+
+    def to_frame(self) -> Any:
+        """The table as a pandas data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.to_dict())
+
+    def __repr__(self) -> str:
+        return self.page().text()
+
+    def _repr_html_(self) -> str:
+        return self.page().html()
+
+
+def cells(columns: Mapping[str, Sequence[Any]], spec: str) -> list[list[str]]:
+    """A header and rows of text. Floats are formatted by `spec`, and NaN is left blank."""
+
+    def cell(value: Any) -> str:
+        return ("" if np.isnan(value) else f"{value:{spec}}") if isinstance(value, float) else value
+
+    rows = zip(*columns.values(), strict=True)
+    return [list(columns), *([str(cell(value)) for value in row] for row in rows)]
+
+
+def name(plugin: Any) -> str:
+    """A model or a family in brief: its class, and the settings that are not its defaults."""
+    cls = type(plugin)
+    if not attrs.has(cls):
+        text = " ".join(repr(plugin).split())
+        return cls.__name__ if " at 0x" in text else text if len(text) <= 60 else f"{text[:57]}..."
+    settings = []
+    for field in attrs.fields(cls):
+        value = getattr(plugin, field.name, None)
+        default = field.default
+        if isinstance(default, attrs.Factory) and not default.takes_self:  # type: ignore[arg-type]
+            default = default.factory()
+        if field.init and field.repr and repr(value) != repr(default):
+            settings.append(f"{field.alias}=" * (field.name != "family") + name(value))
+    return f"{cls.__name__}({', '.join(settings)})"
+
+
+def heading(fit: Any, criteria: Sequence[str] = ("bic",)) -> list[str]:
+    """The model, how its fit ended, and the `criteria` that it can give."""
     figures = f"log-likelihood {fit.loglik:.4f}"
     with contextlib.suppress(MissingMethodError):
         figures += f", {fit.n_params} parameters"
-        figures += f", BIC {fit.bic:.2f}"
-    model = fit.model
-    lines = [
-        type(model).__name__ if " at 0x" in repr(model) else repr(model),
+        for criterion in criteria:
+            figures += f", {criterion.upper()} {getattr(fit, criterion):.2f}"
+    return [
+        name(fit.model),
         f"{fit.status} after {fit.n_iter} iterations ({fit.n_passes} passes in all)",
         figures,
-        *(textwrap.fill(note, 100) for note in (fit.message, *fit.notes) if note),
+        *filter(None, (fit.message, *fit.notes)),
     ]
+
+
+def describe(fit: Any) -> str:
+    """The status, the log-likelihood, and the parameters by column name."""
+    lines = [_filled(line) for line in heading(fit)]
     for path, leaf, metadata in tree.walk(fit.params):
         if not metadata.get("static"):
-            name = path.removeprefix("components.") or "params"
-            lines += ["", *_table(name, np.asarray(leaf), axis_labels(leaf, metadata, fit.layout))]
+            labels = axis_labels(leaf, metadata, fit.layout)
+            lines += ["", *_table(leaf_name(path), np.asarray(leaf), labels)]
     return "\n".join(lines)
+
+
+def leaf_name(path: str) -> str:
+    return f"params{path}" if path[:1] in "[" else path.removeprefix("components.")
 
 
 def axis_labels(leaf: Any, metadata: Any, layout: Any) -> list[Sequence[Any]]:
@@ -59,7 +143,18 @@ def _table(name: str, values: Any, labels: list[Sequence[Any]]) -> list[str]:
 
 def align(rows: Sequence[Sequence[str]]) -> list[str]:
     """Lay cells out in columns: the first to the left, the others to the right."""
+    rows = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
     ]
+
+
+def _filled(line: str) -> str:
+    return textwrap.fill(_printable(line), 100)
+
+
+def _printable(text: str) -> str:
+    """A name with a newline or an escape code in it must not rearrange the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]

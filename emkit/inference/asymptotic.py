@@ -1,0 +1,247 @@
+"""Standard errors and intervals from the observed information, for any model."""
+
+import contextlib
+import statistics
+import warnings
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit import report, tree
+from emkit.algorithms import Anderson
+from emkit.errors import DataError, DegenerateError, MissingMethodError
+from emkit.execution import Limits, Problem, Run, Step
+from emkit.execution.problem import computing
+from emkit.inference.chart import Chart
+from emkit.inference.estimates import Estimates, check_level, entries
+from emkit.inference.information import UNEVEN, Information, information
+from emkit.protocols import Array
+from emkit.result import Fit
+from emkit.runner import climb
+
+MOST_PARAMS = 2000
+POLISH = Limits(tol=1e-14, max_iter=1000)
+SHORTFALL = 0.05  # nats: a fit further than this from its maximum is not that maximum
+
+REASONS = {
+    "boundary": "at the edge of its range, where errors are not normal. The others hold it fixed.",
+    "unidentified": "the data cannot tell this value from others nearby.",
+    "degenerate": "the fit has collapsed, so the likelihood's curvature means nothing.",
+}
+
+
+@attrs.frozen(eq=False, repr=False)
+class Summary(Estimates):
+    """A fit's estimates, errors and criteria. `emkit.summary` makes one.
+
+    Attributes
+    ----------
+    standard_errors, covariance, names, interval(level)
+        Zero for a fixed parameter, and NaN for one that has none.
+    status : shape (P,)
+        For each of `names`: "free", "fixed", "boundary", "unidentified" or "degenerate".
+    rank : int
+        The number of free parameters, or of combinations of them, that the data identifies.
+    rate : float
+        The largest fraction of missing information among those: plain EM's rate of convergence.
+    """
+
+    fit: Fit
+    level: float
+    status: NDArray[np.str_]
+    _directions: Array  # (P, rank), each one complete-data standard error long
+    _observed: Array  # (rank,)
+
+    @property
+    def rank(self) -> int:
+        return len(self._observed)
+
+    @property
+    def rate(self) -> float:
+        return float(np.clip(1 - self._observed.min(), 0, 1)) if self.rank else np.nan
+
+    @property
+    def missing_information(self) -> Any:
+        """For each parameter, the share of its variance that is due to the latent variables."""
+        return tree.unflatten(self.fit.params, self._missing())
+
+    def _factor(self) -> Array:
+        factor = self._directions / np.sqrt(self._observed)
+        return np.where((self.status == "free")[:, None], factor, 0)
+
+    def _blanks(self) -> Array:
+        return np.where(np.isin(self.status, list(REASONS)), np.nan, 0)
+
+    def _errors(self) -> Array:
+        return _lengths(self._factor()) + self._blanks()
+
+    def _covariance(self) -> Array:
+        factor, blanks = self._factor(), self._blanks()
+        return factor @ factor.T + blanks + blanks[:, None]
+
+    def _missing(self) -> Array:
+        errors = np.where(self.status == "free", self._errors(), np.nan)
+        return np.clip(1 - (_lengths(self._directions) / errors) ** 2, 0, 1)
+
+    def _limits(self, level: float) -> Array:
+        """Wald intervals on the logit scale between two bounds, and the log scale beside one."""
+        value = tree.flatten(self.fit.params)
+        low, high = np.reshape([entry[1:3] for entry in entries(self.fit)], (-1, 2)).T
+        z = statistics.NormalDist().inv_cdf((1 + level) / 2)
+        half, below, above = z * np.outer([-1, 1], self._errors()), value - low, high - value
+        with np.errstate(all="ignore"):
+            between = low + (high - low) / (1 + above / below / np.exp(half / below + half / above))
+            limits: Array = np.select(
+                [half == 0, np.isfinite(below + above), np.isfinite(below), np.isfinite(above)],
+                [
+                    value,
+                    between,
+                    low + below * np.exp(half / below),
+                    high - above / np.exp(half / above),
+                ],
+                value + half,
+            )
+        return limits
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        return self._table(self.level, missing=self._missing(), status=self.status)
+
+    def page(self) -> report.Page:
+        table = self.to_dict()
+        table["missing"] = ["" if np.isnan(share) else f"{share:.0%}" for share in table["missing"]]
+        table[""] = ["" if status == "free" else status for status in table.pop("status")]
+        # The zeros of a diagonal covariance would crowd out everything else.
+        rows = [
+            i for i, status in enumerate(table[""]) if status != "fixed" or table["estimate"][i]
+        ]
+        notes = [f"low, high: {100 * self.level:g}% intervals from the observed information."]
+        if self.rank:
+            notes.append(
+                f"missing: information lost to the latent variables; at most {self.rate:.1%}."
+            )
+        notes += [f"{status}: {why}" for status, why in REASONS.items() if status in self.status]
+        notes += ["Entries that are fixed at zero are not shown."] * (len(rows) < len(table[""]))
+        return self._page({name: [cells[i] for i in rows] for name, cells in table.items()}, notes)
+
+
+def standard_errors(fit: Fit, data: Any = None) -> Any:
+    """The standard errors of `fit.params`, in the same structure.
+
+    A fixed parameter gets zero. One that is unidentified or on the boundary gets NaN, and a
+    warning names it. `emkit.summary` gives the same with intervals and covariances, silently.
+    """
+    result = summary(fit, data)
+    for status, why in REASONS.items():
+        if names := np.array(result.names)[result.status == status].tolist():
+            listed = ", ".join(names[:6]) + f" and {len(names) - 6} more" * (len(names) > 6)
+            message = f"No standard error (NaN) for {listed}. {status.capitalize()}: {why}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return result.standard_errors
+
+
+def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
+    """Estimates, standard errors, `level` intervals and criteria, as a table and as arrays.
+
+    It needs only the model's four methods, and about four passes for each free parameter. With a
+    prior, the errors come from the posterior's curvature. A loaded fit must be given its `data`.
+    """
+    check_level(level)
+    n_params = 0
+    with contextlib.suppress(MissingMethodError):
+        n_params = fit.n_params
+    if n_params > MOST_PARAMS:
+        raise ValueError(
+            f"Standard errors stop at {MOST_PARAMS} free parameters, and this model has "
+            f"{n_params}. Use emkit.bootstrap."
+        )
+    fit = fit if data is None else attrs.evolve(fit, data=data)
+    if fit.status == "degenerate":
+        size = len(tree.flatten(fit.params))
+        return Summary(fit, level, np.full(size, "degenerate"), np.empty((size, 0)), np.empty(0))
+    with computing(fit.model, fit.workers):
+        problem = fit.problem()
+        chart = Chart(problem, _summit(problem, fit))
+        found = information(chart)
+        known = found.observed > found.doubt
+        status = _status(chart, found, known)
+        if "boundary" in status:
+            status[_differs_at_equal_maximum(chart)] = "unidentified"
+        elif len(known) < n_params:
+            counts = f"n_params is {n_params}, but m_step moves in only {len(known)} directions."
+            raise DegenerateError(f"{counts} {UNEVEN}")
+    return Summary(fit, level, status, found.directions[:, known], found.observed[known])
+
+
+def _summit(problem: Problem, fit: Fit) -> Step:
+    """The maximum to the last digit. Where EM is slow, the curvature changes over the last 1e-8."""
+
+    def has_left(run: Run) -> bool:
+        check_data(fit, run.loglik[0])
+        return run.objective[-1] - run.objective[0] > SHORTFALL
+
+    run = climb(problem, Anderson(), fit.params, POLISH, has_left)
+    if has_left(run):
+        raise ValueError(
+            "Standard errors need a maximum of the likelihood, and EM still climbs from this fit. "
+            "Finish it first: emkit.fit(fit.model, data, start=fit)."
+        )
+    return run.last
+
+
+def check_data(fit: Fit, loglik: float) -> None:
+    if not abs(loglik - fit.loglik) <= 1e-6 * (1 + abs(fit.loglik)):
+        raise DataError(
+            f"This data has log-likelihood {loglik:.6f}, but the fit's is {fit.loglik:.6f}. Pass "
+            "the data that was fitted, with its weights and labels."
+        )
+
+
+def _status(chart: Chart, found: Information, known: NDArray[np.bool_]) -> NDArray[np.str_]:
+    spread = found.directions / np.sqrt(np.where(known, found.observed, found.doubt))
+    status = np.full(len(chart.centre), "free", "U12")
+    status[_lengths(spread[:, ~known]) > _lengths(spread[:, known])] = "unidentified"
+    for i in np.flatnonzero(status == "unidentified"):
+        if _is_vanishing(chart, i):
+            status[i] = "boundary"
+    status[_lengths(found.directions) * chart.length < 0.05 * chart.reach] = "boundary"
+    status[chart.reach == 0] = "fixed"
+    return status
+
+
+def _differs_at_equal_maximum(chart: Chart) -> NDArray[np.bool_]:
+    """The entries that stay changed after a push off the boundary, at no cost in likelihood.
+
+    A ridge can end on a boundary, as the three coins' does at probabilities of 0 and 1.
+    """
+    problem, (params, fall) = chart.problem, chart.at(10 * chart.inwards)
+    if np.isfinite(fall):
+        with contextlib.suppress(DegenerateError):
+            end = climb(problem, Anderson(), params, POLISH).last
+            if abs(end.objective - chart.objective) < 1e-10 + 10 * chart.noise:
+                change = abs(tree.flatten(end.params) - chart.centre)
+                return (change > 0.01 * chart.reach) & (chart.reach > 0)
+    return np.zeros(len(chart.centre), bool)
+
+
+def _is_vanishing(chart: Chart, i: Any) -> bool:
+    """Whether entry `i` is as good as zero, but would matter if it were large.
+
+    EM takes a variance towards zero ever more slowly, so that edge looks like a flat ridge.
+    """
+
+    def objective(factor: float) -> float:
+        entries = chart.centre.copy()
+        entries[i] *= factor
+        with contextlib.suppress(ArithmeticError, ValueError):
+            return float(chart.problem.e_step(tree.unflatten(chart.params, entries)).objective)
+        return -np.inf
+
+    return objective(0.5) > chart.objective - 1e-9 and objective(1e12) < chart.objective - 1
+
+
+def _lengths(rows: Array) -> Array:
+    """Euclidean lengths whose squares cannot overflow, whatever the units."""
+    lengths: Array = np.hypot.reduce(rows, axis=1, initial=0)
+    return lengths

@@ -1,0 +1,211 @@
+"""Coordinates for a model's free parameters, found from its M-step alone.
+
+Whatever the statistics, `m_step` returns parameters that keep every tie, simplex and fixed value.
+So u -> m_step(stats + basis @ u) maps out the valid parameters near an estimate, and the task is to
+find a `basis` with one column for each free parameter. Lengths are measured by the fall in Q, in
+complete-data standard errors, so nothing depends on units.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit import tree
+from emkit.execution import Problem, Step
+from emkit.protocols import Array
+
+EPS = float(np.finfo(float).eps)
+FINE = 64  # slopes are taken over this fraction of a step
+RANK = 1e-5  # the least independence between two parameters' moves that is not rounding
+SLOPE = 1e-2  # a steeper Q, in nats a standard error, is not at a maximum in that direction
+
+
+class Move(NamedTuple):
+    """A change of the statistics that moves the parameters by one step."""
+
+    index: Any  # the entries that change
+    change: Array
+    tangent: Array  # of the flattened parameters
+    slope: float  # of Q
+
+
+class Chart:
+    """The neighbourhood of the maximum at `step`.
+
+    Attributes
+    ----------
+    length : float
+        The size of a step, in complete-data standard errors.
+    reach : shape (P,)
+        The furthest that a trial moved each parameter: zero for one that is fixed.
+    inwards : shape (m,)
+        An increase of each statistic whose trial ran into a boundary.
+    """
+
+    def __init__(self, problem: Problem, step: Step):
+        self.problem, self.stats, self._previous = problem, step.stats, step.params
+        self.params = problem.m_step(step.stats, step.params)
+        self.centre, self.top = tree.flatten(self.params), float(problem.q(step.stats, self.params))
+        self.objective = float(step.objective)
+        self.noise = EPS * (1 + abs(self.top) + abs(float(step.loglik)))
+        self.length = float(np.clip(np.sqrt(1e8 * self.noise), 0.1, 1))
+        self.reach = np.zeros_like(self.centre)
+        self._flat, self._rng = tree.flatten(step.stats), np.random.default_rng(0)
+        self.inwards = np.zeros_like(self._flat)
+
+    def shifted(self, change: Array, index: Any = slice(None)) -> Any:
+        """The statistics plus `change`. A leaf that it leaves alone keeps its type."""
+        total, end = np.zeros_like(self._flat), 0
+        total[index] = change
+
+        def add(leaf: Any) -> Any:
+            nonlocal end
+            end += np.size(leaf)
+            part = total[end - np.size(leaf) : end]
+            return leaf + part.reshape(np.shape(leaf)) if part.any() else leaf
+
+        return tree.map(add, self.stats)
+
+    def at(self, change: Array, index: Any = slice(None)) -> tuple[Any, float]:
+        """The M-step of shifted statistics, and how far Q has fallen there: NaN if invalid."""
+        with contextlib.suppress(ArithmeticError, ValueError, TypeError, IndexError):
+            params = self.problem.m_step(self.shifted(change, index), self._previous)
+            return params, self.top - float(self.problem.q(self.stats, params))
+        return self.params, np.nan
+
+    def basis(self) -> Array:
+        """Shape (m, p): column i moves the i-th free parameter, and those that depend on it."""
+        from scipy.linalg import qr
+
+        moves = [move for trial in self._trials() if (move := self._move(*trial))]
+        if not moves:
+            return np.empty((len(self._flat), 0))
+        tangents = np.transpose([move.tangent for move in moves])
+        allowed = self._allowed(tangents, np.array([move.slope for move in moves]))
+        sizes = abs(tangents).max(1)
+        moving = (tangents[sizes > 0] / sizes[sizes > 0, None]) @ allowed
+        r, pivots = qr(moving.T, mode="r", pivoting=True)
+        free = pivots[: np.sum(abs(r.diagonal()) > RANK)]
+        columns = []
+        for shares in (allowed @ np.linalg.pinv(moving[free])).T:
+            change = np.zeros_like(self._flat)
+            for share, move in zip(shares, moves, strict=True):
+                change[move.index] += share * move.change
+            columns.append(self._scaled(change))
+        return np.reshape(columns, (-1, len(self._flat))).T
+
+    def _trials(self) -> Iterator[tuple[Any, Array]]:
+        """Small changes to the statistics that between them move every free parameter."""
+        rng, end = self._rng, 0
+        for leaf in map(np.asarray, tree.leaves(self.stats)):
+            index = np.arange(end, end := end + leaf.size).reshape(leaf.shape)
+            sizes = 1e-3 * np.where(leaf == 0, 1e-12, leaf).astype(float)
+            if leaf.size > 8 * len(self.centre) + 64:  # a value for each row, as a GLM keeps
+                for _ in range(len(self.centre) + 2):
+                    yield index.ravel(), (sizes * rng.standard_normal(leaf.shape)).ravel()
+            else:
+                mirror = index.mT if self._needs_symmetry(leaf, index) else index
+                for i, j, size in zip(index.flat, mirror.flat, sizes.flat, strict=True):
+                    if i <= j:
+                        yield [i, j], np.array([size, size])
+
+    def _needs_symmetry(self, leaf: Any, index: Any) -> bool:
+        """Whether `m_step` takes for granted that this statistic is a symmetric matrix."""
+        if not _is_symmetric(leaf):
+            return False
+        lopsided = 1e-6 * np.triu(_scales(leaf), 1)
+        after = tree.leaves(self.at(lopsided.ravel(), index.ravel())[0])
+        return any(
+            _is_symmetric(old) and not _is_simplex(old).all() and not _is_symmetric(new)
+            for old, new in zip(tree.leaves(self.params), after, strict=True)
+        )
+
+    def _scaled(self, change: Array, index: Any = slice(None)) -> Array:
+        """`change`, scaled to one step; or as far as it goes, if it cannot get there."""
+        low, high, t, leap = 0.0, np.inf, 1.0, 1e3
+        most = 1e3 * max(abs(self._flat).max(), 1) / abs(change).max()
+        while True:
+            bend = self._both_ways(t * change, index)[2]
+            if self._is_step(bend) or (t == most and bend < self.length**2):
+                return t * change
+            low, high = (t, high) if bend < self.length**2 else (low, t)
+            if high < 1.2 * low or high < 1e-100:
+                return (low or t) * change
+            if 1e3 * self.noise < bend < np.inf:
+                t *= self.length / np.sqrt(bend)
+            else:
+                t, leap = t * leap if t == low else t / leap, min(leap * leap, 1e24)
+            t = min(t if 1.05 * low < t < high / 1.05 else np.sqrt(low * high) or t / 2, most)
+
+    def _is_step(self, bend: float) -> bool:
+        return 0.5 <= bend / self.length**2 <= 1.5
+
+    def _move(self, index: Any, trial: Array) -> Move | None:
+        """None if the trial moves nothing, or runs into a boundary."""
+        change = self._scaled(trial, index)
+        forward, backward, bend, _ = self._both_ways(change, index)
+        moved = np.nan_to_num(np.fmax(abs(forward), abs(backward)))
+        moved *= moved > 64 * EPS * abs(self.centre)
+        self.reach = np.maximum(self.reach, moved)
+        if self._is_step(bend):
+            ahead, behind, _, rise = self._both_ways(change / FINE, index)
+            further, back, _, _ = self._both_ways(2 * change / FINE, index)
+            tangent = (8 * (ahead - behind) - (further - back)) * FINE / 12
+            slope = rise * FINE / 2 / self.length
+            smooth = (moved > 0) & (abs(forward - tangent) + abs(backward + tangent) < moved)
+            quadratic = abs(4 * self._both_ways(change / 2, index)[2] - bend) < 0.15 * bend
+            leaves_zero = abs(slope) > SLOPE and (abs(self.centre) < 1e-6 * abs(tangent)).any()
+            if quadratic and smooth.any() and not leaves_zero:
+                return Move(index, change, np.where(moved > 0, tangent, 0), slope)
+        if moved.any():
+            self.inwards[index] += self._rng.uniform(0.5, 1) * np.abs(change)
+        return None
+
+    def _both_ways(self, change: Array, index: Any) -> tuple[Array, Array, float, float]:
+        """The parameters' moves forward and backward, and Q's second and first differences."""
+        (ahead, fall), (behind, other) = self.at(change, index), self.at(-change, index)
+        forward, backward = (tree.flatten(params) - self.centre for params in (ahead, behind))
+        return forward, backward, abs(fall + other), other - fall
+
+    def _allowed(self, tangents: Array, slopes: Array) -> Array:
+        """A projection onto the mixtures of moves that keep the parameters valid.
+
+        An M-step such as `counts / n` leaves the simplex if one count changes alone. Q gives it
+        away, by having a slope at its maximum.
+        """
+        allowed = np.eye(len(slopes))
+
+        def forbid(row: Array, negligible: float) -> None:
+            row = row @ allowed
+            if np.linalg.norm(row) > negligible:
+                allowed[:] -= np.outer(row, row) / (row @ row)
+
+        if abs(slopes).max() > SLOPE:
+            positions = tree.leaves(
+                tree.unflatten(self.params, np.arange(len(self.centre), dtype=float))
+            )
+            for leaf, index in zip(tree.leaves(self.params), positions, strict=True):
+                for group in np.atleast_1d(index).astype(int)[_is_simplex(leaf)]:
+                    forbid(tangents[group].sum(0), RANK * np.linalg.norm(tangents[group]))
+            forbid(slopes, SLOPE * np.sqrt(len(slopes)))
+        return allowed
+
+
+def _scales(matrices: Array) -> Array:
+    roots = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
+    return roots[..., :, None] * roots[..., None, :]
+
+
+def _is_symmetric(leaf: Any) -> bool:
+    if np.ndim(leaf) < 2 or not leaf.shape[-1] == leaf.shape[-2] > 1:
+        return False
+    matrices = np.asarray(leaf, float)
+    return bool((abs(matrices - matrices.mT) <= 1e-10 * _scales(matrices)).all())
+
+
+def _is_simplex(leaf: Any) -> Any:
+    """Whether each vector along the last axis holds probabilities that add up to 1."""
+    vectors = np.atleast_1d(leaf)
+    return (vectors >= 0).all(-1) & (abs(vectors.sum(-1) - 1) < 1e-9) & (vectors.shape[-1] > 1)

@@ -1,0 +1,98 @@
+"""What asymptotic and bootstrap errors share: a table with a row for each parameter."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit import report, tree
+from emkit.protocols import Array
+
+MOST_ROWS = 400
+
+
+class Entry(NamedTuple):
+    """One number among the parameters."""
+
+    name: str
+    low: float
+    high: float
+    shown: bool  # False in the lower triangle of a symmetric matrix
+
+
+def entries(fit: Any) -> Iterator[Entry]:
+    """The parameters' entries, in the order of `tree.flatten`."""
+    for path, leaf, metadata in tree.walk(fit.params):
+        if metadata.get("static"):
+            continue
+        labels, definite = report.axis_labels(leaf, metadata, fit.layout), metadata.get("definite")
+        low, high = metadata.get("bounds", (-np.inf, np.inf))
+        for index in np.ndindex(np.shape(leaf)):
+            place = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
+            name = report.leaf_name(path) + f"[{place}]" * bool(index)
+            is_variance = definite and index[-1] == index[-2]
+            yield Entry(
+                name, 0 if is_variance else low, high, not definite or index[-2] <= index[-1]
+            )
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+
+
+class Estimates(report.Tabular):
+    """Estimates with their errors. A subclass gives `fit` and the three flat arrays below."""
+
+    fit: Any
+
+    def _errors(self) -> Array:
+        raise NotImplementedError
+
+    def _limits(self, level: float) -> Array:
+        raise NotImplementedError
+
+    def _covariance(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each entry of `tree.flatten(fit.params)`, such as "means[0, waiting]"."""
+        return [entry.name for entry in entries(self.fit)]
+
+    @property
+    def standard_errors(self) -> Any:
+        """Shaped as `fit.params` is."""
+        return tree.unflatten(self.fit.params, self._errors())
+
+    @property
+    def covariance(self) -> Array:
+        """Shape (P, P), in the order of `names`. Ties and simplexes make it singular."""
+        return self._covariance()
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The lower and the upper confidence limits, each shaped as `fit.params` is."""
+        check_level(level)
+        low, high = self._limits(level)
+        return tree.unflatten(self.fit.params, low), tree.unflatten(self.fit.params, high)
+
+    def _table(self, level: float, **more: Any) -> dict[str, list[Any]]:
+        check_level(level)
+        low, high = self._limits(level)
+        columns = {
+            "parameter": self.names,
+            "estimate": tree.flatten(self.fit.params),
+            "std_error": self._errors(),
+            "low": low,
+            "high": high,
+            **more,
+        }
+        shown = [entry.shown for entry in entries(self.fit)]
+        return {name: np.asarray(cells)[shown].tolist() for name, cells in columns.items()}
+
+    def _page(self, table: dict[str, list[Any]], notes: list[str]) -> report.Page:
+        rows = report.cells(table, ".5g")
+        if len(rows) > MOST_ROWS + 1:
+            notes = [f"... and {len(rows) - 1 - MOST_ROWS} more: see .to_frame().", *notes]
+        above = report.heading(self.fit, ("aic", "bic", "icl"))
+        return report.Page(above, rows[: MOST_ROWS + 1], notes)

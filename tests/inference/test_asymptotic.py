@@ -1,0 +1,173 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit, logit
+from scipy.stats import multivariate_normal, norm, poisson
+
+import emkit
+from emkit import GaussianMixture, Mixture, Rows, standard_errors, summary, tree
+from emkit.families import Poisson
+from examples import random_intercept
+from tests.inference import plugins
+from tests.reference import FAITHFUL, cases, matrix
+
+EXPECTED = {
+    name: np.array(case["se"]["standard_errors"]) for name, case in cases("standard_errors").items()
+}
+WAITING = FAITHFUL[:, 1]
+DEATHS, DAYS = matrix("death_notices.csv", "deaths", "days").T
+LINKAGE = np.array([125, 18, 20, 34])
+TOSSES = np.array([1, 1, 0, 1, 0, 0, 1, 0, 1, 1])
+
+
+def fitted(model, data, **options):
+    return emkit.fit(model, data, **{"rng": 0, "start": emkit.starts.Init(), **options})
+
+
+def covariance_by_brute_force(loglik, point, steps):
+    """The inverse of minus a Hessian from central differences of the log-likelihood itself."""
+    moves, hessian = np.diag(steps), np.empty((len(point), len(point)))
+    for i, j in itertools.combinations_with_replacement(range(len(point)), 2):
+        signs = itertools.product((1, -1), repeat=2)
+        total = sum(a * b * loglik(point + a * moves[i] + b * moves[j]) for a, b in signs)
+        hessian[i, j] = hessian[j, i] = total / 4
+    return moves @ np.linalg.inv(-hessian) @ moves
+
+
+def test_linkage_has_its_textbook_error_and_rate():
+    fit = fitted(plugins.Linkage(), LINKAGE)
+    assert isinstance(standard_errors(fit), float)
+    assert standard_errors(fit) == pytest.approx(0.051467, rel=1e-5)
+    result = summary(fit)
+    assert result.rate == pytest.approx(0.1328, abs=1e-4)
+    assert result.missing_information == pytest.approx(result.rate)
+
+
+@settings(max_examples=8)
+@given(st.integers(-60, 60), st.sampled_from([0, 1e3, 1e9]))
+def test_errors_match_numderiv_in_any_units(power, shift):
+    scale = 10.0**power
+    errors = tree.flatten(standard_errors(fitted(GaussianMixture(2), (WAITING + shift) * scale)))
+    units = scale ** np.array([0, 1, 1, 2, 2])
+    np.testing.assert_allclose(errors[1:] / units, EXPECTED["waiting_k2_V"], rtol=1e-4)
+
+
+def test_tied_variances_share_one_error():
+    result = summary(fitted(GaussianMixture(2, "tied"), WAITING))
+    errors = tree.flatten(result.standard_errors)
+    np.testing.assert_allclose(errors, EXPECTED["waiting_k2_E"][[0, 0, 1, 2, 3, 3]], rtol=1e-5)
+    assert result.rank == 4
+
+
+@pytest.mark.parametrize("model", [plugins.Poissons(), plugins.HalfSteps(), plugins.KeepsRows()])
+def test_a_users_shortcuts_do_not_change_the_errors(model):
+    errors = standard_errors(fitted(model, np.repeat(DEATHS, DAYS.astype(int))))
+    got = [errors["weights"][0], *errors["rates"]]
+    np.testing.assert_allclose(got, EXPECTED["death_notices_k2"], rtol=1e-4)
+
+
+def test_covariance_is_the_inverse_information_and_rate_is_that_of_em():
+    model, data = Mixture(Poisson(), 2), Rows(DEATHS, weights=DAYS)
+    fit = fitted(model, data, start={"rates": [1, 3]})
+    result, free = summary(fit), np.ix_([0, 2, 3], [0, 2, 3])
+    expected = cases("standard_errors")["death_notices_k2"]["se"]["observed_information"]
+    np.testing.assert_allclose(result.covariance[free], np.linalg.inv(expected), rtol=1e-4)
+    start = {"weights": fit.params.weights, "rates": fit.params.components.rates + 0.01}
+    slow = emkit.fit(model, data, start=start, algorithm=emkit.EM(), tol=0, max_iter=300)
+    gains = np.diff(slow.trace.loglik)
+    assert 1 - result.rate == pytest.approx(1 - np.sqrt(gains[-1] / gains[-2]), rel=0.02)
+
+
+@pytest.mark.parametrize("units", [[1, 1], [1e-4, 1e-3]])
+def test_raw_moments_that_are_not_made_symmetric_give_the_same_errors(units):
+    x = FAITHFUL * units
+    ours, theirs = (summary(fitted(m, x)) for m in (GaussianMixture(2), plugins.Gaussians()))
+    assert theirs.rank == 11
+    np.testing.assert_allclose(*(np.diag(s.covariance) for s in (ours, theirs)), rtol=1e-5)
+
+
+def test_a_curved_constraint_matches_a_hessian_in_explicit_parameters():
+    fit = fitted(GaussianMixture(2, "EVI"), FAITHFUL)  # both variances multiply to one volume
+    weights, (means, covariances) = fit.params.weights, tree.leaves(fit.params.components)
+
+    def loglik(v):
+        parts = zip([v[0], 1 - v[0]], v[1:5].reshape(2, 2), v[5:7], strict=True)
+        each = [w * multivariate_normal.pdf(FAITHFUL, m, [a, v[7] / a]) for w, m, a in parts]
+        return np.log(sum(each)).sum()
+
+    point = np.r_[weights[0], means.ravel(), covariances[:, 0, 0], np.linalg.det(covariances[0])]
+    expected = np.sqrt(np.diag(covariance_by_brute_force(loglik, point, 1e-4 * point)))
+    errors = standard_errors(fit)
+    got = np.r_[errors.components.means.ravel(), errors.components.covariances[:, 0, 0]]
+    np.testing.assert_allclose(got, expected[1:7], rtol=1e-4)
+    assert not errors.components.covariances[:, 0, 1].any()
+
+
+def test_intervals_respect_each_range():
+    data = Rows(DEATHS, weights=DAYS)
+    result = summary(fitted(Mixture(Poisson(), 2), data, start={"rates": [1, 3]}))
+    (low, high), z = result.interval(0.99), norm.ppf(0.995) * np.array([-1, 1])
+    (weight, _, rate, _), errors = tree.flatten(result.fit.params), EXPECTED["death_notices_k2"]
+    assert weight + z[0] * errors[0] < 0
+    expected = expit(logit(weight) + z * errors[0] / (weight * (1 - weight)))
+    np.testing.assert_allclose([low.weights[0], high.weights[0]], expected, rtol=1e-4)
+    got = low.components.rates[0], high.components.rates[0]
+    np.testing.assert_allclose(got, rate * np.exp(z * errors[1] / rate), rtol=1e-4)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        result.interval(95)
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [(plugins.ThreeCoins(), TOSSES), (emkit.BinomialMixture(2), Rows(TOSSES, trials=1))],
+)
+def test_three_coins_are_unidentified(model, data):
+    fit = fitted(model, data)
+    with pytest.warns(RuntimeWarning, match="Unidentified"):
+        assert np.isnan(tree.flatten(standard_errors(fit))).all()
+    assert summary(fit).rank == 1
+
+
+def test_a_rate_of_zero_is_on_the_boundary_and_the_rest_hold_it_fixed():
+    x = Rows(np.arange(9), weights=[60, 0, 6, 9, 10, 8, 5, 3, 1])
+    result = summary(fitted(Mixture(Poisson(), 2), x))
+    assert list(result.status) == ["free", "free", "boundary", "free"]
+
+    def loglik(v):
+        counts = x.x[:, 0]
+        return x.weights @ np.log(v[0] * (counts == 0) + (1 - v[0]) * poisson.pmf(counts, v[1]))
+
+    point = tree.flatten(result.fit.params)[[0, 3]]
+    expected = covariance_by_brute_force(loglik, point, 1e-4 * point)
+    np.testing.assert_allclose(result.covariance[np.ix_([0, 3], [0, 3])], expected, rtol=1e-4)
+    assert np.isnan(result.covariance[2]).all()
+
+
+def test_a_variance_that_tends_to_zero_is_on_the_boundary():
+    y, x, group = random_intercept.load()
+    level = y - (np.bincount(group, y) / np.bincount(group))[group]
+    data = random_intercept.Grouped(level, x, group)
+    result = summary(fitted(random_intercept.RandomIntercept(), data, max_iter=3000, warn=False))
+    assert list(result.status) == ["free", "free", "boundary", "free"]
+    least_squares = result.fit.params.noise_variance * np.linalg.inv(x.T @ x)
+    np.testing.assert_allclose(result.covariance[:2, :2], least_squares, rtol=1e-3)
+
+
+def test_a_degenerate_fit_gets_no_numbers():
+    fit = fitted(GaussianMixture(3), np.repeat([1.0, 2.0, 4.0], 10), warn=False)
+    with pytest.warns(RuntimeWarning, match="collapsed"):
+        assert np.isnan(tree.flatten(standard_errors(fit))).all()
+
+
+def test_an_unfinished_fit_other_data_and_a_huge_model_are_refused():
+    model, data = Mixture(Poisson(), 2), Rows(DEATHS, weights=DAYS)
+    with pytest.raises(ValueError, match="still climbs"):
+        standard_errors(fitted(model, data, tol=0, max_iter=1))
+    with pytest.raises(emkit.DataError, match="data that was fitted"):
+        standard_errors(fitted(model, data), DEATHS)
+    wide = np.random.default_rng(0).normal(size=(200, 64))
+    with pytest.raises(ValueError, match="stop at 2000"):
+        standard_errors(fitted(GaussianMixture(1), wide))
