@@ -14,5 +14,6 @@ from emkit.plot.clusters import scatter
 from emkit.plot.densities import histogram
 from emkit.plot.likelihood import bounds, surface
 from emkit.plot.progress import traces
+from emkit.plot.selections import criteria
 
-__all__ = ["animate", "bounds", "histogram", "scatter", "surface", "traces"]
+__all__ = ["animate", "bounds", "criteria", "histogram", "scatter", "surface", "traces"]

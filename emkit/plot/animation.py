@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from emkit.plot import style
 from emkit.plot.clusters import scatter
 from emkit.plot.densities import histogram
-from emkit.plot.reading import rows_of
+from emkit.plot.reading import prepared_data, rows_of
 from emkit.result import Fit
 from emkit.theory.tables import iterates
 
@@ -72,7 +72,7 @@ def animate(
 
 
 def _first_columns(fit: Fit, data: Any, ax: Axes) -> Any:
-    columns = rows_of(fit, data).columns
+    columns = rows_of(prepared_data(fit, data)).columns
     if len(columns) == 1:
         return histogram(fit, data, ax=ax)
     return scatter(fit, data, columns=columns[:2], ax=ax)

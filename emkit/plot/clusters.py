@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emkit.plot import style
-from emkit.plot.reading import part_name, position, resp_of, rows_of
+from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
 from emkit.protocols import Array
 from emkit.result import Fit
 
 MOST_COLUMNS, MOST_POINTS = 8, 5000
-RADIUS = float(np.sqrt(-2 * np.log(0.05)))  # within which a bivariate normal has 95% of its mass
+OUTSIDE = 0.05  # the share of a component that lies outside its ellipse
 DOUBT = 0.1  # a row is ringed if its component is wrong with at least this probability
 
 
@@ -23,7 +23,7 @@ def scatter(
     """The rows by most probable component, with a ring around each doubtful one.
 
     A ring's area is in proportion to the row's uncertainty: one minus its largest responsibility.
-    Components with means and covariances get the ellipse that holds 95% of such a Gaussian.
+    A Gaussian or t component gets a cross at its centre, and the ellipse that holds 95% of it.
 
     Parameters
     ----------
@@ -39,7 +39,8 @@ def scatter(
     Axes, or an array of them
         For d columns above two, shape (d - 1, d - 1), with a pair in each of the lower triangle.
     """
-    rows = rows_of(fit, data)
+    prepared = prepared_data(fit, data)
+    rows = rows_of(prepared)
     shown = [position(rows, column) for column in (rows.columns if columns is None else columns)]
     if not 2 <= len(shown) <= MOST_COLUMNS:
         remedy = "Use plot.histogram." if len(shown) < 2 else "Choose some with columns=[...]."
@@ -47,9 +48,9 @@ def scatter(
     index = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
     note = None
     if len(index) > MOST_POINTS:
-        note = f"{MOST_POINTS:,} of {len(index):,} rows"
+        note = f"{MOST_POINTS:,} random rows"
         index = np.random.default_rng(0).choice(index, MOST_POINTS, replace=False)
-    x, resp = rows.x[index], resp_of(fit, data)[index]
+    x, resp = rows.x[index], resp_of(fit, prepared)[index]
 
     grid = _grid(ax, len(shown) - 1)
     for (row, column), panel in np.ndenumerate(grid):
@@ -99,14 +100,20 @@ def _points(ax: Axes, x: Array, resp: Array, part: str) -> None:
 
 
 def _ellipses(ax: Axes, components: Any, pair: list[int]) -> None:
-    if not (hasattr(components, "means") and hasattr(components, "covariances")):
+    if hasattr(components, "means") and hasattr(components, "covariances"):
+        centres, matrices = components.means, components.covariances
+        radii = np.full(len(centres), np.sqrt(-2 * np.log(OUTSIDE)))
+    elif hasattr(components, "scale_matrices"):
+        centres, matrices, dfs = components.locations, components.scale_matrices, components.dfs
+        radii = np.sqrt(dfs * np.expm1(-2 * np.log(OUTSIDE) / dfs))
+    else:
         return
     angles = np.linspace(0, 2 * np.pi, 100)
-    for j, covariance in enumerate(components.covariances):
-        mean, block = components.means[j, pair], covariance[np.ix_(pair, pair)]
+    for j, matrix in enumerate(matrices):
+        mean, block = centres[j, pair], matrix[np.ix_(pair, pair)]
         spread = np.sqrt(block.diagonal())
         # Two cosines whose phases differ by arccos(correlation) trace the ellipse, in any units.
         phase = np.arccos(np.clip(block[0, 1] / spread[0] / spread[1], -1, 1))
-        outline = mean + RADIUS * spread * np.cos(angles[:, None] + [0, phase])
+        outline = mean + radii[j] * spread * np.cos(angles[:, None] + [0, phase])
         ax.plot(*outline.T, linewidth=1.5, **style.line(j))
         ax.plot(*mean, "+", color=style.INK, markersize=9)

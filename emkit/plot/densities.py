@@ -10,7 +10,7 @@ from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families.kernel import as_family
 from emkit.plot import style
-from emkit.plot.reading import part_name, position, resp_of, rows_of
+from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
 from emkit.protocols import Array, require
 from emkit.result import Fit
 
@@ -39,7 +39,8 @@ def histogram(
         As in `numpy.histogram`. By default, counts get a bar for each value.
     """
     family = as_family(require(fit.model, "family", "Drawing components"))
-    rows = rows_of(fit, data)
+    prepared = prepared_data(fit, data)
+    rows = rows_of(prepared)
     j = 0 if column is None else position(rows, column)
     if len(rows.columns) > 1 and not getattr(family, "takes_missing", False):
         raise ValueError("This family cannot give one column's density. Use plot.scatter.")
@@ -48,17 +49,16 @@ def histogram(
     if not seen.any():
         raise DataError(f"x, column {rows.columns[j]!r} is all missing. Choose another column.")
     x = rows.x[seen, j]
-    discrete = getattr(family, "discrete", False)
+    discrete = getattr(family, "discrete", False) or j in rows.levels
     dots = discrete and np.ptp(x) < MOST_BARS
-    # The data's own quantiles put grid points inside even the narrowest component.
-    grid = np.union1d(np.linspace(x.min(), x.max(), 300), np.quantile(x, np.linspace(0, 1, 300)))
-    grid = np.unique(grid.round()) if discrete else grid
+    grid = np.unique(x) if hasattr(fit.params.components, "categories") else _grid(x, discrete)
     shares = getattr(fit.params, "weights", None)
-    shares = resp_of(fit, data).mean(0) if shares is None else shares
+    shares = resp_of(fit, prepared).mean(0) if shares is None else shares
     curves = shares[:, None] * _densities(family, fit.params.components, rows, j, grid)
 
     ax = style.axes(ax)
-    bins = _bins(x) if bins is None else bins
+    if bins is None:
+        bins = np.arange(x.min() - 0.5, x.max() + 1) if dots else _bins(x)
     edges = np.histogram_bin_edges(x, bins).tolist()
     ax.hist(x, edges, weights=weights[seen], density=True, color=style.PALE, edgecolor="white")
     look: dict[str, Any] = {"marker": "o", "markersize": 4, "linewidth": 1} if dots else {}
@@ -76,14 +76,23 @@ def histogram(
     return ax
 
 
+def _grid(x: Array, discrete: bool) -> Array:
+    margin = 0 if discrete else 0.04 * np.ptp(x)
+    low = x.min() if 0 <= x.min() <= margin else x.min() - margin  # many families end at zero
+    # The data's own quantiles put grid points inside even the narrowest component.
+    quantiles = np.quantile(x, np.linspace(0, 1, 300))
+    grid = np.union1d(np.linspace(low, x.max() + margin, 300), quantiles)
+    return np.unique(grid.round()) if discrete else grid
+
+
 def _bins(x: Array) -> Any:
     """Rounded data would look like a comb unless each bar spanned equally many of its values."""
-    count = int(np.clip(2 * np.sqrt(len(x)), 10, MOST_BARS))
     values = np.unique(x)
-    unit = np.diff(values).min() if len(values) > 1 else 1.0
-    width = unit * max(1, round(np.ptp(x) / count / unit))
-    if (x % 1 == 0).all() and np.ptp(x) < 20:
-        unit = width = 1.0
+    unit = max(np.diff(values).min(), 1e-9 * np.ptp(x)) if len(values) > 1 else 1.0
+    rough = max(np.ptp(x) / np.clip(np.sqrt(len(x)), 20, MOST_BARS), unit)
+    round_widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
+    width = round_widths[np.abs(np.log(round_widths / rough)).argmin()]
+    width = unit * max(1, np.round(width / unit))
     return x.min() - unit / 2 + width * np.arange((np.ptp(x) + unit / 2) // width + 2)
 
 
@@ -97,5 +106,7 @@ def _densities(family: Any, components: Any, rows: Rows, j: int, grid: Array) ->
     with np.errstate(all="ignore"):
         log_density, _ = family.evaluate(probe.replace(x=x, weights=None, labels=None), components)
         densities = np.nan_to_num(np.exp(log_density), posinf=np.inf)
+    if probe.trials is not None:
+        densities[:, x[:, j] > np.broadcast_to(probe.trials, x.shape)[:, j]] = 0
     averages: Array = np.average(densities.reshape(-1, len(given), len(grid)), 1, given.weights)
     return averages

@@ -13,7 +13,7 @@ from emkit.execution.problem import computing
 from emkit.plot import style
 from emkit.protocols import Array
 from emkit.result import Fit
-from emkit.theory.entries import find
+from emkit.theory.entries import Entry, find
 from emkit.theory.tables import iterates
 
 Span = tuple[float, float]
@@ -73,7 +73,14 @@ def bounds(
             ax.plot(grid, below, label=f"bound {i}", **style.line(i))
             _mark(ax, i, (here, objective(here)), (there, bound(there)), objective(there))
             here = there
-    ax.plot([], [], "o", color=style.GREY, label="E-step: the bound touches")
+        ax.plot(
+            here,
+            objective(here),
+            "o",
+            color=style.GREY,
+            zorder=3,
+            label="E-step: the bound touches",
+        )
     ax.plot([], [], "^", color=style.GREY, markerfacecolor="white", label="M-step: its peak")
     rise = max(np.nanmax(curve) - lowest, 0.5)
     ax.set_ylim(lowest - 0.35 * rise, lowest + 1.12 * rise)
@@ -130,7 +137,7 @@ def surface(
     best = next((fit for fit in runs if fit.status != "degenerate"), runs[0])
     pair = [find(best.params, name, best.layout)[0] for name in (x, y)]
     paths = [np.array([[e.get(p) for e in pair] for p in iterates(fit)]) for fit in runs]
-    covered = [_around(v, e.bounds) for v, e in zip(np.concatenate(paths).T, pair, strict=True)]
+    covered = [_around(v, e) for v, e in zip(np.concatenate(paths).T, pair, strict=True)]
     xs, ys = (_grid(span, resolution) for span in spans or covered)
     problem = best.problem()
     with computing(best.model, best.workers):
@@ -167,7 +174,8 @@ def surface(
     return ax
 
 
-def _around(values: Array, limits: Span) -> Span:
+def _around(values: Array, entry: Entry) -> Span:
+    limits = entry.metadata.get("bounds", (-np.inf, np.inf))
     margin = 0.15 * (np.ptp(values) or abs(values[0]) or 1)
     return max(values.min() - margin, limits[0]), min(values.max() + margin, limits[1])
 

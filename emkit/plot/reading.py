@@ -5,20 +5,31 @@ from typing import Any
 import numpy as np
 
 from emkit.data import Rows
-from emkit.protocols import Array
+from emkit.execution.problem import computing
+from emkit.protocols import Array, require
 from emkit.result import Fit
 
+SAMPLE = 20_000
 
-def rows_of(fit: Fit, data: Any) -> Rows:
-    """The table as the model reads it. Sequences lie end to end."""
-    prepared = fit.problem(data).data
+
+def prepared_data(fit: Fit, data: Any) -> Any:
+    """The data as the model reads it; a random sample of data that is not in memory."""
+    with computing(fit.model, fit.workers):
+        problem = fit.problem(data)
+        return (problem if problem.source is None else problem.subsample(SAMPLE)).data
+
+
+def rows_of(prepared: Any) -> Rows:
+    """One table. Sequences lie end to end."""
     rows = getattr(prepared, "rows", prepared)
     return rows if isinstance(rows, Rows) else Rows(rows)
 
 
-def resp_of(fit: Fit, data: Any) -> Array:
+def resp_of(fit: Fit, prepared: Any) -> Array:
     """The responsibilities of `rows_of`, shape (n, k)."""
-    resp = fit.predict_proba(data)
+    predict_proba = require(fit.model, "predict_proba", "Drawing components")
+    with computing(fit.model, fit.workers):
+        resp = predict_proba(prepared, fit.params)
     return np.concatenate(resp) if isinstance(resp, list) else np.asarray(resp)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from emkit import tree
 from emkit.report import axis_labels
 
-SHARES = ("weights", "initial", "transition")  # fields whose rows add up to one
+SHARES = ("weights", "initial")  # the components' own shares of one
 
 
 class Entry(NamedTuple):
@@ -17,9 +17,8 @@ class Entry(NamedTuple):
     name: str
     field: str  # the name without its index
     path: str  # of its leaf in the tree
-    axes: tuple[str, ...]
     position: tuple[int, ...]
-    bounds: tuple[float, float]
+    metadata: Any
 
     def answers_to(self, name: str) -> bool:
         """Whether `name` is its name, or has its full index in numbers. Spaces do not count."""
@@ -39,19 +38,22 @@ class Entry(NamedTuple):
         leaves = tree.named_leaves(params)
         leaf = leaves[self.path] = np.array(leaves[self.path], dtype=float)
         row = leaf[self.position[:-1]] if leaf.ndim else leaf
-        if self.field in SHARES and row.size > 1 and np.allclose(leaf.sum(-1), 1):
+        if self._holds_shares(leaf):
             row += np.finfo(float).tiny  # if the others are all zero, they share equally
             row[self.position[-1]] = 0
             row /= row.sum()
             row *= 1 - value
-        if _is_symmetric(leaf, self.axes):
+        if self.metadata.get("definite"):
             leaf.mT[self.position] = value
         leaf[self.position] = value
         return tree.unflatten(params, tree.flatten(leaves))
 
-
-def _is_symmetric(leaf: Any, axes: tuple[str, ...]) -> bool:
-    return axes[-2:] == ("column", "column") and np.array_equal(leaf, leaf.mT)
+    def _holds_shares(self, leaf: Any) -> bool:
+        if leaf.ndim == 0 or leaf.shape[-1] == 1 or leaf.min() < 0:
+            return False
+        # Two coins' probabilities may add up to one by chance.
+        one_each = self.metadata.get("axes", ())[: leaf.ndim] == ("component",)
+        return np.allclose(leaf.sum(-1), 1, 1e-9) and (self.field in SHARES or not one_each)
 
 
 def entries(params: Any, layout: Any = None) -> Iterator[Entry]:
@@ -61,10 +63,9 @@ def entries(params: Any, layout: Any = None) -> Iterator[Entry]:
             continue
         field, labels = path.removeprefix("components."), axis_labels(leaf, metadata, layout)
         field = field if field[:1] not in ("", "[") else f"params{field}"
-        axes, bounds = metadata.get("axes", ()), metadata.get("bounds", (-np.inf, np.inf))
         for index in np.ndindex(np.shape(leaf)):
             place = ", ".join(str(a[i]) for a, i in zip(labels, index, strict=True) if len(a) > 1)
-            yield Entry(f"{field}[{place}]" if place else field, field, path, axes, index, bounds)
+            yield Entry(f"{field}[{place}]" if place else field, field, path, index, metadata)
 
 
 def find(params: Any, name: str, layout: Any = None, *, whole: bool = False) -> list[Entry]:

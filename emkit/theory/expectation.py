@@ -39,7 +39,8 @@ class Expectation:
         """The responsibilities, shape (n, k), if the model has `predict_proba`."""
         predict_proba = require(self.problem.model, "predict_proba", "Showing responsibilities")
         with computing(self.problem.model):
-            return predict_proba(self.problem.data, self.params)
+            problem = self.problem.in_memory("Showing responsibilities")
+            return predict_proba(problem.data, self.params)
 
     def Q(self, params: Any) -> float:
         """The expected complete-data log-likelihood of `params`."""
