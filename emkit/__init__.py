@@ -19,7 +19,14 @@ from emkit.errors import (
 from emkit.execution import Batches, Limits, Problem, Step
 from emkit.fitting import fit
 from emkit.inference import select, standard_errors, summary
-from emkit.models import BinomialMixture, GaussianMixture, Mixture, MixtureParams
+from emkit.models import (
+    BinomialMixture,
+    GaussianMixture,
+    HiddenMarkov,
+    HiddenMarkovParams,
+    Mixture,
+    MixtureParams,
+)
 from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
 from emkit.result import Fit
 from emkit.starts import Start
@@ -45,6 +52,8 @@ __all__ = [
     "Fit",
     "Flaw",
     "GaussianMixture",
+    "HiddenMarkov",
+    "HiddenMarkovParams",
     "LatentModel",
     "Limits",
     "MissingMethodError",

@@ -3,17 +3,32 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from emkit.data import blocks
+from emkit.data.restoring import Origin, restore
 from emkit.data.rows import Rows, as_rows
 from emkit.errors import DataError
+from emkit.protocols import Array
 
 T = TypeVar("T")
 STRETCHES, SHORTEST = 32, 64  # a subsample is many stretches, to meet every regime
+
+
+def _derived(build: Callable[[Any], T]) -> T:
+    """A property that is worked out once, and kept apart from the data."""
+
+    @functools.wraps(build)
+    def get(self: "Sequences") -> Any:
+        if build.__name__ not in self._memo:
+            self._memo[build.__name__] = build(self)
+        return self._memo[build.__name__]
+
+    return cast(T, property(get))
 
 
 class Sequences:
@@ -33,17 +48,19 @@ class Sequences:
         All the steps, end to end.
     lengths : shape (m,)
     single : bool
-        Whether this stands for a bare table, whose results come back bare too.
+        Whether this stands for a bare table.
     """
 
     def __init__(self, items: Any, *, lengths: Any = None):
+        self._items: list[Rows] | None = None
         if lengths is None:
-            parts = _read(items)
-            self.rows, lengths = _join(parts), [len(part) for part in parts]
+            self._items = _read(items)
+            self.rows, lengths = _join(self._items), [len(item) for item in self._items]
         else:
             self.rows = _unweighted(as_rows(items))
         self.lengths = _lengths(lengths, len(self.rows))
         self.single = False
+        self._memo: dict[str, Any] = {}
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -58,16 +75,34 @@ class Sequences:
     def __repr__(self) -> str:
         return f"Sequences({len(self)} in {self.rows})"
 
-    @functools.cached_property
+    @_derived
     def starts(self) -> NDArray[np.intp]:
         """Where each sequence begins in `rows`."""
         starts: NDArray[np.intp] = np.cumsum(self.lengths) - self.lengths
         return starts
 
+    @_derived
+    def seen(self) -> NDArray[np.intp] | None:
+        """The steps that are not wholly missing; None if that is all of them, or none."""
+        if not self.rows.has_blanks:
+            return None
+        seen = np.flatnonzero(~np.isnan(self.rows.x).all(1))
+        return seen if 0 < len(seen) < len(self.rows) else None
+
+    @_derived
+    def observed(self) -> Rows:
+        """The rows of those steps."""
+        return self.rows if self.seen is None else self.rows.take(self.seen)
+
+    @property
+    def n_observed(self) -> int:
+        return 0 if np.isnan(self.observed.x[0]).all() else len(self.observed)
+
     def replace(self, rows: Rows, lengths: NDArray[np.intp] | None = None) -> Self:
         """The same sequences, or those of `lengths`, in other rows. Nothing is checked again."""
         copy = object.__new__(type(self))
-        copy.rows, copy.single = rows, self.single
+        copy.rows, copy.single, copy._items = rows, self.single, self._items
+        copy._memo = {}
         copy.lengths = self.lengths if lengths is None else lengths
         return copy
 
@@ -93,6 +128,11 @@ class Sequences:
         chosen = np.sort(order[: 1 + np.searchsorted(np.cumsum(lengths[order]), size)])
         return self.stretches(cuts[chosen], lengths[chosen])
 
+    def thinned(self, stride: int) -> Self:
+        """Every `stride`-th step of each sequence."""
+        steps = np.union1d(self.starts, self._cuts(stride))
+        return self.replace(self.rows.take(steps), -(-self.lengths // stride))
+
     def _cuts(self, length: int) -> NDArray[np.intp]:
         """Every `length`-th step of each sequence that is longer than that."""
         long = self.lengths > length
@@ -117,8 +157,20 @@ class Sequences:
         return self.replace(self.rows.select(columns))
 
     def unstack(self, by_step: NDArray[Any]) -> Any:
-        """An entry for each step, as a list with an array a sequence; as it is for a bare table."""
-        return by_step if self.single else np.split(by_step, self.starts[1:])
+        """An entry for each step, as the data came: a list of arrays for a list, else one array."""
+        return by_step if self._items is None else np.split(by_step, self.starts[1:])
+
+    def restore(self, filled: Array) -> Any:
+        """The user's tables, each in the form that it came in, with blanks taken from `filled`."""
+        if self._items is None:
+            return restore(self.rows, filled)
+        whole, places, given = self.rows._origin
+        tables = []
+        for item, rows, part in zip(self._items, self, self.unstack(filled), strict=True):
+            by_name = item.named and whole.named and len(whole.columns) > 1
+            index = [item.columns.index(whole.columns[j]) for j in places] if by_name else places
+            tables.append(restore(rows.replace(_origin=Origin(item, index, given)), part))
+        return tables
 
     def checked(self, check: Callable[[Rows], T]) -> T:
         """`check(rows)`. If it refuses a cell, the `DataError` names the sequence and its row."""
@@ -164,7 +216,18 @@ def _read(items: Any) -> list[Rows]:
     parts = [_naming(i, lambda x: _unweighted(as_rows(x)), item) for i, item in enumerate(items)]
     if not parts:
         raise DataError("Sequences has no sequences. Give at least one.")
-    return [_naming(i, _matched, part, parts[0]) for i, part in enumerate(parts)]
+    return parts
+
+
+def _join(parts: list[Rows]) -> Rows:
+    first = parts[0]
+    if any(part.trials is not None and part.trials.shape[1] > 1 for part in parts):
+        parts = [
+            p if p.trials is None else p.replace(trials=np.broadcast_to(p.trials, p.x.shape))
+            for p in parts
+        ]
+    rows: Rows = blocks.join([_naming(i, _matched, part, first) for i, part in enumerate(parts)])
+    return rows
 
 
 def _unweighted(rows: Rows) -> Rows:
@@ -187,7 +250,8 @@ def _matched(rows: Rows, first: Rows) -> Rows:
     if rows.covariates is not None and rows.covariate_names and first.covariate_names:
         index = _positions(first.covariate_names, rows.covariate_names, "covariates")
         rows = rows.replace(covariates=rows.covariates[:, index])
-    return rows
+    names = {name: getattr(first, name) for name in ("named", "columns", "covariate_names")}
+    return rows.replace(**names, _origin=None)
 
 
 def _positions(wanted: tuple[Any, ...], present: tuple[Any, ...], argument: str) -> list[int]:
@@ -197,38 +261,6 @@ def _positions(wanted: tuple[Any, ...], present: tuple[Any, ...], argument: str)
         if name not in present:
             raise DataError(f"{argument} lacks column {name!r}, which sequence 0 has. Add it.")
     return [present.index(name) for name in wanted]
-
-
-def _join(parts: list[Rows]) -> Rows:
-    """One table of all the steps."""
-    first = parts[0]
-    extras: dict[str, Any] = {}
-    if any(part.labels is not None for part in parts):
-        extras["labels"] = [np.full(len(p), -1) if p.labels is None else p.labels for p in parts]
-    if first.trials is not None:
-        trials: list[Any] = [part.trials for part in parts]
-        width = max(part.shape[1] for part in trials)
-        extras["trials"] = [np.broadcast_to(part, (len(part), width)) for part in trials]
-    if first.covariates is not None:
-        extras["covariates"] = [part.covariates for part in parts]
-    text = {j for part in parts for j in part.levels}
-    x = np.concatenate([_decoded(part, text) if text else part.x for part in parts])
-    return Rows(x, **{name: np.concatenate(pieces) for name, pieces in extras.items()}).replace(
-        named=first.named,
-        columns=first.columns,
-        covariate_names=first.covariate_names,
-        eps=max(part.eps for part in parts),
-    )
-
-
-def _decoded(rows: Rows, text: set[int]) -> NDArray[Any]:
-    """`x` with its `text` columns as text again, since each sequence has codes of its own."""
-    cells = rows.x.astype(object)
-    for j in text:
-        seen = ~np.isnan(rows.x[:, j])
-        texts = rows.levels.get(j)
-        cells[seen, j] = [texts[int(cell)] if texts else f"{cell:g}" for cell in rows.x[seen, j]]
-    return cells
 
 
 def _lengths(given: Any, n: int) -> NDArray[np.intp]:

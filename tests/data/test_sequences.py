@@ -13,7 +13,12 @@ def test_a_list_equals_one_table_with_lengths():
     for sequences in Sequences([x[:1], x[1:4].tolist(), x[4:]]), Sequences(x, lengths=[1, 3, 2]):
         assert_array_equal(sequences.rows.x, x)
         assert_array_equal(sequences[1].x, x[1:4])
-        assert [len(part) for part in sequences.unstack(x)] == [1, 3, 2]
+
+
+def test_results_come_back_as_the_data_came():
+    x = np.arange(3)
+    assert [len(part) for part in Sequences([x[:1], x[1:]]).unstack(x)] == [1, 2]
+    assert Sequences(x, lengths=[1, 2]).unstack(x) is x
 
 
 def test_a_bare_table_is_one_sequence_and_comes_back_bare():

@@ -12,6 +12,9 @@ from emkit.protocols import Array
 
 States = NDArray[np.intp]
 
+# Repeated values make paths tie exactly. The higher state then wins, whatever the rounding.
+TIE = 1e-11
+
 
 def path(
     log_initial: Array,
@@ -35,7 +38,7 @@ def path(
 def _trace_back(scores: Array, log_transition: Array, grid: Grid) -> States:
     k = len(log_transition)
     # After a sequence's last step comes state k, which every state reaches at no cost.
-    into = np.column_stack([log_transition, np.zeros(k)])
+    into = np.column_stack([log_transition, np.zeros(k)]) + TIE * np.arange(k)[:, None]
     scores, last = scores[::-1], grid.last[::-1]
     any_last = last.max(1).tolist()
 

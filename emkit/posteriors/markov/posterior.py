@@ -71,6 +71,11 @@ class Markov:
     def summarize(self, visits: Visits) -> Any:
         return self.collect(visits)
 
+    def probabilities(self) -> Array:
+        """p(z[t] = j | x), shape (..., k, n), with zero for what is only the kernels' floor."""
+        resp = self.mean()[0].resp
+        return resp * (resp > smoothing.NEGLIGIBLE)
+
     def path(self, rng: Generator | None = None) -> NDArray[np.intp]:
         """The most probable states, shape (..., n); or given `rng`, a draw of them."""
         states = np.empty(self.log_density[..., 0, :].shape, np.intp)

@@ -62,7 +62,7 @@ def _scaled(
 ) -> tuple[Array, Array, Any]:
     """The responsibilities, the expected moves divided by `transition`, and the log-likelihood."""
     ways = [(Scaled(transition), initial, 1), (Scaled(transition.mT), np.ones(initial.shape), -1)]
-    ahead, behind = grid.map(lambda way: recur(grid, *way[:2], density, way[2]), ways)
+    ahead, behind = grid.map(lambda way: recur(grid, way[0], way[1], density, way[2]), ways)
     # Joining blocks loses the scale of their first vectors, and the likelihood needs it.
     entering = np.roll(Scaled.rescale(ahead[-1] * density[-1], -2), 1, -1)
     ahead[0] = np.where(grid.first[0], initial[..., None], transition.mT @ entering)

@@ -1,0 +1,142 @@
+"""Hidden Markov models beside hmmlearn: python -m benchmarks.hidden_markov [table ...] [--write]."""
+
+import logging
+import sys
+import time
+import warnings
+
+import numpy as np
+from hmmlearn import hmm
+
+import emkit
+from benchmarks.common import best_time, publish, setting
+from emkit import families
+from tests import reference
+
+PAGE = "hidden-markov"
+
+
+def simulate(k, n, rng, gap=2.0, stay=0.9):
+    """Unit normals whose means are `gap` apart, in regimes that are redrawn at rate 1 - stay."""
+    redrawn = np.cumsum(rng.random(n) > stay)
+    return gap * rng.integers(k, size=n + 1)[redrawn, None] + rng.standard_normal((n, 1))
+
+
+def rivals(k, gap=2.0, stay=0.9):
+    """Our model and start, and a function that makes hmmlearn's model at the same start."""
+    start = {
+        "initial": np.full(k, 1 / k),
+        "transition": stay * np.eye(k) + (1 - stay) / k,
+        "means": gap * (np.arange(k)[:, None] + 0.2),
+        "covariances": np.full((k, 1), 1.5),
+    }
+
+    def peer(n_iter):
+        options = {"covars_prior": 0, "tol": -np.inf, "init_params": "", "n_iter": n_iter}
+        model = hmm.GaussianHMM(k, "diag", implementation="scaling", **options)
+        model.startprob_, model.transmat_, model.means_, model.covars_ = start.values()
+        return model
+
+    return emkit.HiddenMarkov(families.Gaussian("diag"), k), start, peer
+
+
+def time_iterations(label, k, lengths, n_iter, **chain):
+    x = simulate(k, sum(lengths), np.random.default_rng(0), **chain)
+    model, start, peer = rivals(k, **chain)
+
+    def ours(workers=None):
+        data = emkit.Sequences(x, lengths=lengths)
+        options = {"algorithm": emkit.EM(), "tol": 0, "max_iter": n_iter - 1, "warn": False}
+        return emkit.fit(model, data, start=start, workers=workers, **options)
+
+    def theirs():
+        return peer(n_iter).fit(x, lengths)
+
+    began = time.perf_counter()
+    history = theirs().monitor_.history
+    first = time.perf_counter() - began
+    np.testing.assert_allclose(ours().loglik, history[-1], rtol=1e-9)
+    repeat = 2 if first > 0.5 else 9
+    slow = min(first, best_time(theirs, repeat - 1))
+    times = [best_time(ours, repeat), best_time(lambda: ours(1), repeat), slow]
+    return [label, k, *(f"{1e3 * t / n_iter:.3g}" for t in times), f"{slow / times[0]:.1f}"]
+
+
+def iterations(name, rows):
+    header = ["data", "k", "emkit, ms", "on one thread", "hmmlearn, ms", "speed-up"]
+    publish(PAGE, name, header, rows, setting("hmmlearn"))
+
+
+def long():
+    rows = [time_iterations("1M steps", k, [10**6], 4) for k in (2, 4, 8, 16)]
+    rows.append(time_iterations("1M steps, slow to forget", 4, [10**6], 4, gap=0.1, stay=0.999))
+    iterations("long", rows)
+
+
+def short():
+    lengths = np.random.default_rng(0).integers(5, 36, 5000).tolist()
+    rows = [time_iterations("5,000 sequences of 5 to 35", k, lengths, 5) for k in (2, 4, 8)]
+    rows += [time_iterations("300 steps", k, [300], 200) for k in (2, 4, 8, 16)]
+    rows += [time_iterations(f"{n:,} steps", 4, [n], 20) for n in (3000, 10_000, 100_000)]
+    iterations("short", rows)
+
+
+def viterbi():
+    rows = []
+    for k in (2, 4, 8, 16):
+        x = simulate(k, 10**6, np.random.default_rng(0))
+        model, start, peer = rivals(k)
+        fit, other = emkit.fit(model, x[:9999], start=start, tol=0, max_iter=0), peer(1)
+        np.testing.assert_array_equal(fit.predict(x), other.predict(x))
+        ours, theirs = (best_time(lambda m=m, x=x: m.predict(x)) for m in (fit, other))
+        rows.append([k, f"{1e3 * ours:.0f}", f"{1e3 * theirs:.0f}", f"{theirs / ours:.1f}"])
+    publish(PAGE, "viterbi", ["k", "emkit, ms", "hmmlearn, ms", "speed-up"], rows)
+
+
+def best_of_30(family, k, x):
+    """hmmlearn's best log-likelihood, leaving out fits with a state on a handful of steps."""
+    best = -np.inf
+    for seed in range(30):
+        options = {"random_state": seed, "n_iter": 500, "tol": 1e-4, "implementation": "scaling"}
+        gaussian = isinstance(family, families.Gaussian)
+        kind = hmm.PoissonHMM if isinstance(family, families.Poisson) else hmm.CategoricalHMM
+        model = hmm.GaussianHMM(k, "full", **options) if gaussian else kind(k, **options)
+        try:
+            loglik, counts = model.fit(x).score(x), model.predict_proba(x).sum(0)
+        except ValueError:  # it underflowed, or a state emptied
+            continue
+        if not gaussian or counts.min() > 5 * x.shape[1]:
+            best = max(best, loglik)
+    return best
+
+
+def search():
+    geyser, gaussian = reference.matrix("geyser.csv", "waiting"), families.Gaussian()
+    lung = reference.matrix("airquality.csv", "Temp").astype(int)
+    problems = [
+        *(("geyser", gaussian, k, geyser) for k in (2, 3, 4)),
+        ("geyser in thirds", families.Categorical(), 3, np.digitize(geyser, [65, 81])),
+        ("nile", gaussian, 2, reference.matrix("nile.csv", "flow")),
+        ("faithful", gaussian, 3, reference.FAITHFUL),
+        ("temperatures, Poisson", families.Poisson(), 3, lung),
+        *(("S&P 500", gaussian, k, reference.matrix("sp500.csv", "returns")) for k in (2, 3)),
+    ]
+    rows = []
+    for name, family, k, x in problems:
+        began = time.perf_counter()
+        fits = [emkit.fit(emkit.HiddenMarkov(family, k), x, rng=seed) for seed in range(5)]
+        middle = time.perf_counter()
+        best = best_of_30(family, k, x)
+        ours, theirs = (middle - began) / 5, time.perf_counter() - middle
+        worst = min(fit.loglik for fit in fits)
+        rows.append([name, k, f"{worst:.3f}", f"{best:.3f}", f"{ours:.2f}", f"{theirs:.2f}"])
+    header = ["data", "k", "emkit, worst of 5 seeds", "hmmlearn, best of 30", "emkit, s"]
+    publish(PAGE, "search", [*header, "hmmlearn, s"], rows)
+
+
+if __name__ == "__main__":
+    logging.disable()  # hmmlearn logs every step that rounding lowers
+    warnings.filterwarnings("ignore", module="hmmlearn|sklearn")
+    tables = [long, short, viterbi, search]
+    for table in [table for table in tables if table.__name__ in sys.argv] or tables:
+        table()

@@ -1,0 +1,234 @@
+"""p(x, z) = initial[z0] p(x0 | z0) times, for each later t, transition[z(t-1), zt] p(xt | zt)."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Layout
+from emkit.data.sequences import Sequences, as_sequences
+from emkit.errors import DataError
+from emkit.execution import map_chunks
+from emkit.families import options, priors
+from emkit.families.kernel import log_probability
+from emkit.models.markov import starting
+from emkit.models.markov.emissions import Emissions
+from emkit.posteriors.markov import Markov, Visits
+from emkit.protocols import Array, Flaw, Points
+
+CHAIN = ("initial", "transition")
+
+
+@attrs.frozen(eq=False)
+class HiddenMarkovParams:
+    """`initial` (k,), `transition` (k, k) from row to column, and the family's parameters."""
+
+    initial: Array = tree.array("component", bounds=(0, 1))
+    transition: Array = tree.array("component", "component", bounds=(0, 1))
+    components: Any = tree.branch()
+
+
+class HiddenMarkovStats(NamedTuple):
+    first: Array  # (k,): the sequences that begin in each state
+    moves: Array  # (k, k)
+    components: Any
+
+
+@attrs.frozen(slots=False, repr=False)
+class HiddenMarkov(Emissions):
+    """A Markov chain of `k` hidden states, each of which emits from a component of `family`.
+
+    Its data is a `Sequences`, or anything that `Rows` takes, as one sequence. EM on this model is
+    the Baum-Welch algorithm (Baum, Petrie, Soules and Weiss, 1970).
+
+    Parameters
+    ----------
+    family : Family or ExponentialFamily
+    k : int
+    prior : families.Dirichlet, or its alpha, optional
+        On each row of `transition`. The family takes the components' prior.
+    fixed : {"initial": values, "transition": values}, optional
+        Probabilities to hold, with NaN for those that are free. An exact zero in a start is held
+        as well.
+    """
+
+    prior: priors.Dirichlet | None = priors.prior_field(priors.Dirichlet)
+    fixed: options.Fixed = options.fixed_field(HiddenMarkovParams)
+    __repr__ = options.brief
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        priors.check_shapes(self.prior, np.empty((self.k, self.k)))
+        for name, shape in zip(CHAIN, [(self.k,), (self.k, self.k)], strict=True):
+            priors.check_shares(options.held(self.fixed, name, np.empty(shape)), name)
+
+    @classmethod
+    def left_to_right(cls, family: Any, k: int) -> Self:
+        """A chain that begins in state 0, and can only stay or move on to the next state."""
+        size = cls(family, k).k
+        allowed = np.eye(size) + np.eye(size, k=1)
+        fixed = {"initial": np.eye(size)[0], "transition": np.where(allowed, np.nan, 0)}
+        return cls(family, k, fixed=fixed)
+
+    def init(self, data: Any, rng: Generator) -> HiddenMarkovParams:
+        """One M-step on a random rough grouping of the steps."""
+        sequences = self.subsample(data, max(4096, 64 * self.k), rng)
+        return self.from_resp(sequences, starting.grouping(self.points(sequences), self.k, rng))
+
+    def e_step(self, data: Any, params: HiddenMarkovParams) -> tuple[HiddenMarkovStats, Any]:
+        posterior = self.posterior(data, params)
+        visits, loglik = posterior.mean()
+        return posterior.summarize(visits), loglik
+
+    def m_step(self, stats: HiddenMarkovStats, params: HiddenMarkovParams) -> HiddenMarkovParams:
+        return HiddenMarkovParams(
+            priors.simplex(stats.first, None, self._held("initial", params.initial)),
+            priors.simplex(stats.moves, self.prior, self._held("transition", params.transition)),
+            self._family.m_step(stats.components, params.components),
+        )
+
+    def complete_loglik(self, stats: HiddenMarkovStats, params: HiddenMarkovParams) -> Any:
+        chain = (stats.first * log_probability(params.initial)).sum(-1)
+        chain = chain + (stats.moves * log_probability(params.transition)).sum((-2, -1))
+        return chain + self._family.complete_loglik(stats.components, params.components)
+
+    def posterior(self, data: Any, params: HiddenMarkovParams) -> Markov:
+        sequences = self._sequences(data)
+        log_density, collect = self._emit(sequences, params.components, params.initial.shape[:-1])
+
+        def summarize(visits: Visits) -> HiddenMarkovStats:
+            return HiddenMarkovStats(visits.first, visits.moves, collect(visits.resp))
+
+        chain = params.initial, params.transition
+        return Markov(*chain, log_density, summarize, sequences.starts, map_chunks)
+
+    def log_prior(self, params: HiddenMarkovParams) -> Any:
+        total = self._log_prior(params.components, params.initial.shape[:-1])
+        if self.prior is None:
+            return total
+        held = self._held("transition", params.transition)
+        free = held is None or np.isnan(held)
+        return total + self.prior.log_density(params.transition, free).sum(-1)
+
+    def _held(self, name: str, shares: Array) -> Array | None:
+        """The fixed and the zero probabilities, with NaN elsewhere; None if there are none."""
+        if self.fixed is None and np.count_nonzero(shares) == shares.size:
+            return None
+        held = options.held(self.fixed, name, shares)
+        return np.where(np.isnan(held) & (shares == 0), 0.0, held)
+
+    # Starting
+
+    def _even(self) -> tuple[Array, Array]:
+        """The initial and transition probabilities that favour nothing but what is fixed."""
+        ones = zip(CHAIN, [np.ones(self.k), np.ones((self.k, self.k))], strict=True)
+        initial, transition = (priors.simplex(a, None, self._held(name, a)) for name, a in ones)
+        return initial, transition
+
+    def prepare(self, data: Any, layout: Layout) -> Sequences:
+        sequences = super().prepare(data, layout)
+        starting.check_labels(sequences, *self._even())
+        return sequences
+
+    def subsample(self, data: Any, size: int, rng: Generator) -> Sequences:
+        return starting.subsample(self._sequences(data), *self._even(), size, rng)
+
+    def points(self, data: Any) -> Points:
+        sequences = self._sequences(data)
+        return starting.points(sequences, self._points(sequences.observed).z, self._even()[1])
+
+    def from_resp(self, data: Any, resp: NDArray[Any]) -> HiddenMarkovParams:
+        """One M-step on `resp` (..., k, n), with one more of every move, lest any stay at zero."""
+        sequences, (initial, transition) = self._sequences(data), self._even()
+        if self._are_alike(sequences):
+            resp = starting.renumbered(resp, sequences, transition)
+        first, moves = starting.count(resp, sequences)
+        seen = resp if sequences.seen is None else resp[..., sequences.seen]
+        if getattr(self._family, "discrete", False):  # EM would never leave a probability of zero
+            seen = 0.9 * seen + 0.1 * seen.mean(-1, keepdims=True)
+        _, stats, blank = self._summarize(sequences.observed, seen)
+        even = np.broadcast_to(initial, first.shape), np.broadcast_to(transition, moves.shape)
+        counts = HiddenMarkovStats(first + 1, moves + 1, stats)
+        return self.m_step(counts, HiddenMarkovParams(*even, blank))
+
+    def _are_alike(self, sequences: Sequences) -> bool:
+        """Whether only the chain tells the states apart."""
+        labels = sequences.rows.labels
+        unlabelled = labels is None or bool(labels.max() < 0)
+        return unlabelled and getattr(self._family, "exchangeable", True)
+
+    def admit(self, data: Any, start: Any) -> HiddenMarkovParams:
+        sequences = self._sequences(data)
+        blank = HiddenMarkovParams(*self._even(), self._family.init(sequences.observed, self.k))
+        params, chain = self._admit(blank, start), []
+        for name in CHAIN:
+            shares = getattr(params, name)
+            chain.append(priors.simplex(shares, None, self._held(name, shares)))
+            for totals in shares.sum(-1), chain[-1].sum(-1):
+                for total in np.extract(abs(totals - 1) > 1e-6, totals)[:1]:
+                    raise DataError(f"start: {name} adds up to {total:.7g}. Make each row's sum 1.")
+        starting.check_labels(sequences, *chain)
+        return HiddenMarkovParams(chain[0], chain[1], params.components)
+
+    # Judging a fit
+
+    def flaws(self, stats: HiddenMarkovStats, params: HiddenMarkovParams) -> Iterator[Flaw]:
+        return self._flaws(stats.first + stats.moves.sum(-2), stats.components, params.components)
+
+    def n_params(self, params: HiddenMarkovParams) -> int:
+        total = self._n_params(params.components)
+        for name in CHAIN:
+            held = self._held(name, shares := getattr(params, name))
+            total += priors.n_free_shares(shares * np.nan if held is None else held)
+        return total
+
+    def order(self, data: Any, params: HiddenMarkovParams) -> NDArray[np.intp] | None:
+        """The family's order, unless it would move a fixed value or the prior."""
+        order = self._order(as_sequences(data).rows, params.components)
+        rules = [options.held(self.fixed, name, getattr(params, name)) for name in CHAIN]
+        rules += [np.broadcast_to(self.prior.alpha, rules[1].shape)] if self.prior else []
+        for rule in rules if order is not None else ():
+            if not np.array_equal(rule, rule[np.ix_(*[order] * rule.ndim)], equal_nan=True):
+                return None
+        return order
+
+    def permute(self, params: HiddenMarkovParams, order: NDArray[np.intp]) -> HiddenMarkovParams:
+        moved = tree.take(params, order)
+        return attrs.evolve(moved, transition=moved.transition[:, order])
+
+    # Using a fit. A list of sequences gets a list of results.
+
+    def predict(self, data: Any, params: HiddenMarkovParams) -> Any:
+        """The most probable path of states (Viterbi), shape (n,)."""
+        sequences = self._sequences(data)
+        return sequences.unstack(self._by_step(sequences, params, Markov.path))
+
+    def predict_proba(self, data: Any, params: HiddenMarkovParams) -> Any:
+        """Each step's state probabilities given its whole sequence, shape (n, k)."""
+        sequences = self._sequences(data)
+        resp = self._by_step(sequences, params, Markov.probabilities)
+        return sequences.unstack(resp.mT)
+
+    def impute(self, data: Any, params: HiddenMarkovParams) -> Any:
+        """The data with each blank's expectation given its whole sequence."""
+        sequences = self._sequences(data)
+        resp = self._by_step(sequences, params, Markov.probabilities)
+        return sequences.restore(self._impute(sequences.rows, params.components, resp))
+
+    def _by_step(self, sequences: Sequences, params: HiddenMarkovParams, read: Any) -> NDArray[Any]:
+        if sequences.rows.labels is not None:
+            starting.check_labels(sequences, params.initial, params.transition)
+        groups = self.split(sequences)
+        parts = map_chunks(lambda group: read(self.posterior(group, params)), groups)
+        return np.concatenate(parts, -1) if len(parts) > 1 else np.asarray(parts[0])
+
+    def sample(
+        self, params: HiddenMarkovParams, n: int, rng: Generator, **given: Any
+    ) -> tuple[Any, NDArray[np.intp]]:
+        """One new sequence of `n` steps, shape (n, d), and its states."""
+        states = Markov(params.initial, params.transition, np.zeros((self.k, n))).path(rng)
+        return self._draw(params.components, states, rng, **given), states
