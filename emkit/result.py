@@ -203,6 +203,9 @@ class Fit:
     def __repr__(self) -> str:
         return report.describe(self)
 
+    def _repr_html_(self) -> str:
+        return report.describe_html(self)
+
 
 def _answer(model: Any, function: Any, layout: Any, arguments: tuple[Any, ...], data: Any) -> Any:
     return function(prepare(model, data, layout), *arguments)

@@ -41,13 +41,14 @@ class Census:
         counted, units = (np.concatenate([[0], np.cumsum(excess)]) for excess in excesses)
         self._rows = Ruler(np.ones_like, np.empty(0), np.zeros(1))
         self._counted, self._units = Ruler(np.sign, firsts, counted), Ruler(np.abs, firsts, units)
-        if not self._counted.at(self.n_rows):
+        self._n_counted = int(self._counted.at(self.n_rows))
+        self.spacing = -(-self._n_counted // EVEN)  # of the digest's rows
+        if not self._n_counted:
             raise DataError("weights are all zero. Give at least one row a positive weight.")
 
     def digest(self) -> Any:
         """Evenly spaced rows and, if there are witnesses, those too."""
-        n = int(self._counted.at(self.n_rows))
-        even = self._gather(self._counted, np.arange(0, n, -(-n // EVEN)))
+        even = self._gather(self._counted, np.arange(0, self._n_counted, self.spacing))
         if self._witnesses is None:
             return even
         rows = blocks.join([even, self._witnesses])

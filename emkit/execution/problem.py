@@ -15,7 +15,7 @@ from emkit.errors import DataError
 from emkit.execution.census import Census
 from emkit.execution.inputs import source_of
 from emkit.execution.records import FATAL, Limits, Record, Run, Status, Step, severity
-from emkit.execution.source import Job, Mapped, Source, cleanup
+from emkit.execution.source import Job, Mapped, Source, cleanup, counting_from
 from emkit.execution.threads import add_all, sum_chunks, threads
 from emkit.protocols import Flaw, Posterior, require
 
@@ -58,7 +58,13 @@ class Problem:
         witnesses = self.model.witnesses if source.tabular and self.layout is None else None
         layout, self._census = self.layout, Census(source, witnesses)
         digest = self._census.digest()
-        self._read(digest)
+        try:
+            with counting_from(0, self._census.spacing):
+                self._read(digest)
+        except DataError:
+            if self.layout is not None or not hasattr(self.model, "survey"):
+                self.total(lambda part, first: 0)  # this finds the first bad row of all
+            raise
         if self._adds_up(digest):
             return
         if not isinstance(source, Mapped):

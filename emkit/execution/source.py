@@ -82,9 +82,15 @@ class Source:
 
         `like` is an empty result, for a source that must know its type beforehand.
         """
+        owed = 0  # answers to empty batches, until their type is known
         for batch, first in self.numbered():
             if blocks.shape(batch)[0]:
-                yield map_batch(function, batch, first, self.tabular)
+                answer = map_batch(function, batch, first, self.tabular)
+                like = blocks.take(answer, np.arange(0))
+                yield from [like] * owed + [answer]
+                owed = 0
+            elif like is None:
+                owed += 1
             else:
                 yield like
 
@@ -162,11 +168,11 @@ def _visitor(
 
 
 @contextlib.contextmanager
-def counting_from(first: int) -> Iterator[None]:
+def counting_from(first: int, step: int = 1) -> Iterator[None]:
     """Make the row that a `DataError` names count from the top of the whole input."""
     try:
         yield
     except DataError as error:
-        shifted = re.sub(r"(?<=, row )\d+", lambda row: str(first + int(row[0])), str(error))
-        error.args = (shifted,)
+        moved = re.sub(r"(?<=, row )\d+", lambda row: str(first + step * int(row[0])), str(error))
+        error.args = (moved,)
         raise

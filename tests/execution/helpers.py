@@ -30,7 +30,7 @@ def pieces(x, *edges):
 def assert_same_fit(fit, expected, rel=1e-10):
     assert fit.loglik == pytest.approx(expected.loglik, rel=rel)
     assert (fit.status, fit.notes) == (expected.status, expected.notes)
-    assert fit.n_units == pytest.approx(expected.n_units, rel=1e-12)
+    assert fit.n_units == expected.n_units
     for ours, theirs in zip(tree.leaves(fit.params), tree.leaves(expected.params), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=rel, atol=rel * np.abs(theirs).max())
 
