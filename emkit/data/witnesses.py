@@ -14,11 +14,12 @@ from emkit.data.rows import Rows
 from emkit.protocols import Array
 
 Index = NDArray[np.intp]
+EVEN = 2048  # the size of the `Rows.thinned` sample from which surveys estimate
 MOST_VALUES = 10_000  # a column with more distinct values than this holds no categories
 
 
 class Digest(Rows):
-    """A table's stand-in: `n_even` evenly spaced rows, and then its witnesses."""
+    """A table's stand-in: `n_even` evenly spaced rows, then some others, and its witnesses."""
 
     n_even: int
 
@@ -30,7 +31,7 @@ class Digest(Rows):
 
     def thinned(self, size: int) -> Self:
         """Witnesses are extreme, so they are kept out of estimates."""
-        return Rows.thinned(self.take(slice(0, self.n_even)), size)
+        return Rows.thinned(self.take(slice(0, self.n_even)) if size <= EVEN else self, size)
 
 
 def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from emkit.data import Rows, blocks
-from emkit.data.witnesses import Digest, Plane
+from emkit.data.witnesses import EVEN, Digest, Plane
 from emkit.errors import DataError
 from emkit.execution.source import Job, Source
 from emkit.protocols import Array
 
-EVEN = 2048  # the size of the `Rows.thinned` sample from which surveys estimate
 WAVE = 8  # witnesses of a wide table are bulky
 
 
@@ -48,12 +47,15 @@ class Census:
 
     def digest(self) -> Any:
         """Evenly spaced rows and, if there are witnesses, those too."""
-        even = self._gather(self._counted, np.arange(0, self._n_counted, self.spacing))
+        even = np.arange(0, self._n_counted, self.spacing)
         if self._witnesses is None:
-            return even
-        rows = blocks.join([even, self._witnesses])
+            return self._gather(self._counted, even)
         if self.n_rows <= EVEN:
             return self._gather(self._rows, np.arange(self.n_rows))
+        # With their neighbours, so that the digest too is longer than its thinned sample.
+        marks = np.union1d(even, np.minimum(even + 1, self._n_counted - 1))
+        order = np.argsort(marks % self.spacing, kind="stable")
+        rows = blocks.join([self._gather(self._counted, marks).take(order), self._witnesses])
         if plane := Plane.through(rows):
             strays = functools.partial(_strays, plane, rows.take([0]))
             job = Job(strays, lambda parts: strays(blocks.join(parts)), WAVE)
