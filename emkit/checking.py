@@ -37,7 +37,9 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
         problem = Problem(model, data, np.random.default_rng(rng))
         if _differs(original, data):
             _fail(5, "before fitting", "prepare changed the data")
-        checker = _Checker(problem)
+        checker = _Checker(
+            problem := problem if problem.source is None else problem.subsample(4096)
+        )
         paths = [list(checker.path(start)) for start in range(STARTS)]
         steps = [(place, step) for path in paths for place, step in path]
         sound = [(place, step) for place, step in steps if not problem.is_degenerate(step)]

@@ -35,7 +35,7 @@ def conclude(problem: Problem, data: Any, seed: int, workers: int | None) -> Fit
         optima=_distinct(runs),
         chain=best.last.chain,
         seed=seed,
-        n_units=model.n_units(problem.data) if hasattr(model, "n_units") else None,
+        n_units=problem.n_units,
         layout=problem.layout,
         data=data,
         workers=workers,

@@ -1,6 +1,7 @@
 """`fit`: from a model and data, through the starts and the runner, to a result."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -11,12 +12,14 @@ from emkit.algorithms import Algorithm, Anderson
 from emkit.conclusion import conclude, rescue
 from emkit.errors import ConvergenceWarning, DegenerateError
 from emkit.execution import Limits, Problem, Run
+from emkit.execution.feed import Feed
 from emkit.execution.problem import computing
 from emkit.execution.progress import progress_bar
 from emkit.protocols import LatentModel, require
 from emkit.result import Fit
 from emkit.runner import climb
 from emkit.starts import Search, Seed
+from emkit.starts.large import warmed_up
 from emkit.stopping import Rule
 
 
@@ -88,11 +91,13 @@ def fit(
     _check_arguments(model, algorithm, start, tol, max_iter, workers)
     is_seed = isinstance(rng, int | np.integer)
     seed = int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
-    limits = Limits(tol, max_iter)
+    warm_up = getattr(algorithm, "warm_up", None)  # an online algorithm, which ends with its data
+    limits = Limits(tol, sys.maxsize if warm_up and max_iter is None else max_iter)
     problem = None
     try:
         with computing(model, workers), progress_bar(progress, "passes") as tick:
-            problem = Problem(model, data, np.random.default_rng(seed))
+            given = model, data, np.random.default_rng(seed)
+            problem = Feed(*given, warm_up) if warm_up else Problem(*given)
             problem.record.tick = tick
             for proposal in _proposals(problem, start):
                 watch = _watcher(problem, proposal, callback, trace_params)
@@ -121,13 +126,20 @@ def _check_arguments(
         require(model, method, "A model")
     require(algorithm, "steps", "An algorithm, such as emkit.EM(),")
     if not hasattr(tol, "met") and not 0 <= tol < np.inf:
-        raise ValueError(f"tol must be 0 or more, or a rule from emkit.stopping, not {tol!r}.")
+        raise ValueError(f"tol must be 0 or more, or a rule from emkit.starts.large import warmed_up
+from emkit.stopping, not {tol!r}.")
     for name, value, least in (("max_iter", max_iter, 0), ("workers", workers, 1)):
         if value is not None and not (hasattr(value, "__index__") and value >= least):
             raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
 
 
 def _proposals(problem: Problem, start: Any) -> Iterable[Seed]:
+    if isinstance(problem, Feed):
+        return warmed_up(problem.sample, _seeds(problem.sample if start is None else problem, start))
+    return _seeds(problem, start)
+
+
+def _seeds(problem: Problem, start: Any) -> Iterable[Seed]:
     start = Search() if start is None else start.params if isinstance(start, Fit) else start
     if hasattr(start, "propose"):
         return (p if isinstance(p, Seed) else Seed(p) for p in start.propose(problem))

@@ -82,6 +82,12 @@ class Extras(Protocol):
     `complete_loglik` must also take that axis on only one of its two arguments.
     """
 
+    sequential: bool
+    """True if rows are not independent. Otherwise `split` lets the engine cut a table by rows."""
+
+    def witnesses(self, rows: Any) -> NDArray[np.intp]:
+        """Check one block of a large table, and pick the rows that `survey` must not miss."""
+
     def survey(self, data: Any) -> Any:
         """Learn the layout of the training data. The fit keeps it, for reading new data.
 

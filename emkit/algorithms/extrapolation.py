@@ -49,7 +49,8 @@ def accelerate(
     problem: Problem, params: Any, limits: Limits, extrapolator: Extrapolator
 ) -> Iterator[Step]:
     """EM, with jumps if it proves slow. A jump that does not go up gives way to a plain step."""
-    worthwhile = WORTHWHILE_SMALL if len(problem.chunks()) == 1 else WORTHWHILE_LARGE
+    is_small = problem.source is None and len(problem.chunks()) == 1
+    worthwhile = WORTHWHILE_SMALL if is_small else WORTHWHILE_LARGE
     recent: deque[Step] = deque(maxlen=PATIENCE + 1)
     for step in EM().steps(problem, params, limits):
         yield step

@@ -12,6 +12,7 @@ from emkit.errors import DataError
 from emkit.execution import Problem
 from emkit.posteriors.seeding import lloyd, nearest, seed_centres, standardize
 from emkit.protocols import Points, require
+from emkit.starts.large import from_all_labels
 from emkit.starts.protocol import Seed
 
 SUBSAMPLE = 20_000  # rows enough for any start
@@ -47,15 +48,17 @@ class Partition:
 
     def propose(self, problem: Problem) -> Iterator[Seed]:
         points = require(problem.model, "points", "Partition")(problem.data)
-        labels, k = Rows(points.weights, labels=self.labels).labels, problem.model.k
+        weights = points.weights if problem.source is None else np.ones(problem.n_rows)
+        labels, k = Rows(weights, labels=self.labels).labels, problem.model.k
         assert labels is not None
-        groups = np.unique(labels[(labels >= 0) & (points.weights > 0)])
+        groups = np.unique(labels[(labels >= 0) & (weights > 0)])
         if not np.array_equal(groups, np.arange(k)):
             raise DataError(
                 f"Partition's labels have the groups {groups}, but k is {k}. "
                 f"Use every label from 0 to {k - 1}, and no other."
             )
-        yield Seed(from_labels(problem, labels), keep_order=True)
+        m_step = from_labels if problem.source is None else from_all_labels
+        yield Seed(m_step(problem, labels), keep_order=True)
 
 
 @attrs.frozen
