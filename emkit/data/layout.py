@@ -44,7 +44,7 @@ class Layout:
     def arrange(self, rows: Rows) -> Rows:
         """`rows` with the kept columns, matched by name where both tables have names."""
         if rows.named and isinstance(self.given[0], str):
-            index = _positions(self.columns, rows.columns, "x")
+            index = positions(self.columns, rows.columns, "x")
         elif len(rows.columns) == len(self.given):
             index = list(self.kept)
         elif rows.prepared and rows.columns == self.columns:
@@ -57,7 +57,7 @@ class Layout:
         origin = Origin(rows, index, self.given)
         rows = rows.select(index).replace(columns=self.columns, _origin=origin)
         if rows.covariates is not None and rows.covariate_names and self.covariate_names:
-            index = _positions(self.covariate_names, rows.covariate_names, "covariates")
+            index = positions(self.covariate_names, rows.covariate_names, "covariates")
             names = self.covariate_names
             rows = rows.replace(covariates=rows.covariates[:, index], covariate_names=names)
         return self._recoded(rows).replace(frame=self.frame, prepared=True)
@@ -85,7 +85,7 @@ class Layout:
         return rows.replace(x=x, levels=known)
 
 
-def _positions(wanted: Sequence[Any], present: Sequence[Any], argument: str) -> list[int]:
+def positions(wanted: Sequence[Any], present: Sequence[Any], argument: str) -> list[int]:
     position = {name: j for j, name in enumerate(present)}
     for name in wanted:
         if name not in position:

@@ -124,6 +124,11 @@ class Rows:
         return float(len(self) if self.weights is None else self.weights.sum())
 
     @property
+    def given_columns(self) -> tuple[str | int, ...]:
+        """The training table's columns, with any that the fit has left out."""
+        return self._origin.given if self.prepared and self._origin is not None else self.columns
+
+    @property
     def has_blanks(self) -> bool:
         """Whether any cell of `x` is missing."""
         return self.memo("has_blanks", lambda rows: bool(np.isnan(rows.x.min(initial=0))))

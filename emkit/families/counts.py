@@ -14,6 +14,7 @@ from emkit.families.cellwise import Cellwise, Sums, by_row
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.priors import Beta, GammaPrior, prior_field
+from emkit.families.support import margin
 from emkit.protocols import Array
 
 WHOLE = "Counts must be whole numbers from 0 to 2^53."
@@ -70,6 +71,9 @@ class Poisson(Cellwise):
             size, events = size + self.prior.rate, events + np.subtract(self.prior.shape, 1)
         return PoissonParams(events / (size + 1e-300))
 
+    def loosen(self, params: PoissonParams, counts: Array) -> Any:
+        return self.admit(PoissonParams(np.maximum(params.rates, margin(counts, params.rates))))
+
     def mean(self, params: PoissonParams) -> Array:
         return params.rates
 
@@ -117,6 +121,10 @@ class Bernoulli(Cellwise):
             successes = successes + np.subtract(self.prior.a, 1)
             failures = failures + np.subtract(self.prior.b, 1)
         return BinomialParams(successes / (successes + failures + 1e-300))
+
+    def loosen(self, params: BinomialParams, counts: Array) -> Any:
+        least = margin(counts, params.probs)
+        return self.admit(BinomialParams(params.probs.clip(least, 1 - least)))
 
     def mean(self, params: BinomialParams) -> Array:
         return params.probs

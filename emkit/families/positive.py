@@ -54,6 +54,7 @@ class Exponential(Cellwise):
 
     prior: GammaPrior | None = prior_field(GammaPrior)
     fixed: Fixed = fixed_field(ExponentialParams)
+    discrete: ClassVar[bool] = False
     support: ClassVar[str] = "An exponential variable cannot be negative."
 
     def outside(self, rows: Rows) -> NDArray[np.bool_]:
@@ -111,6 +112,7 @@ class Gamma(Cellwise):
 
     prior: GammaPrior | None = prior_field(GammaPrior)
     fixed: Fixed = fixed_field(GammaParams)
+    discrete: ClassVar[bool] = False
     support: ClassVar[str] = "A gamma variable is above 0. Zeros can have a PointMass of their own."
 
     def outside(self, rows: Rows) -> NDArray[np.bool_]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from emkit.errors import DataError
 from emkit.families import options, priors
+from emkit.families.support import margin
 from emkit.protocols import Array
 
 
@@ -39,6 +40,11 @@ class Shares:
         if (abs(params.probs.sum(-1) - 1) > 1e-6).any():
             raise DataError("start: probs must add up to 1 along their last axis.")
         return attrs.evolve(params, probs=priors.simplex(params.probs, None, self._held(params)))
+
+    def loosen(self, params: Any, counts: Array) -> Any:
+        least = margin(counts, params.probs) / params.probs.shape[-1]
+        probs = priors.simplex(np.maximum(params.probs, least), None, self._held(params))
+        return attrs.evolve(params, probs=probs)
 
     def _held(self, params: Any) -> Array | None:
         """The fixed shares, with NaN for the free ones; None if all are free."""

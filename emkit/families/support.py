@@ -32,10 +32,17 @@ def check_cells(family: Any, rows: Rows) -> None:
 def log_prior(family: Any, params: Any, batch: tuple[int, ...]) -> Any:
     """The family's log prior for each candidate.
 
-    Only the caller knows `batch`, so a family may leave the terms unsummed.
+    Only the caller knows `batch`, so a family may leave the terms unsummed: an array, or a list
+    of arrays.
     """
     terms = ask(family, "log_prior", 0.0, params)
-    return terms.reshape(*batch, -1).sum(-1) if getattr(terms, "ndim", 0) else terms
+    parts = terms if isinstance(terms, list) else [terms]
+    return sum(a.reshape(*batch, -1).sum(-1) if getattr(a, "ndim", 0) else a for a in parts)
+
+
+def margin(counts: Array, like: Array) -> Array:
+    """How far `loosen` keeps a rate or a probability from zero: a fraction of one observation."""
+    return np.reshape(0.2 / (counts + 1), counts.shape + (1,) * (like.ndim - counts.ndim))
 
 
 def adds_up(family: Any, rows: Rows, k: int) -> bool:

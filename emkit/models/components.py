@@ -114,10 +114,15 @@ class Components:
         counts, stats = sum_chunks(summarize, self._chunks(rows, int(np.prod(batch))))
         return counts, stats, blank
 
-    def _from_resp(self, rows: Rows, resp: NDArray[Any]) -> tuple[Any, Array]:
-        """The family's M-step on `resp` (..., k, n), and the components' counts."""
+    def _from_resp(self, rows: Rows, resp: NDArray[Any], exact: bool = False) -> tuple[Any, Array]:
+        """The family's M-step on `resp` (..., k, n), and the components' counts.
+
+        A rough grouping can give a rate or a probability of zero, which EM would never leave.
+        Unless the step is to be `exact`, the family moves those a little way in.
+        """
         counts, stats, blank = self._summarize(rows, resp)
-        return self._family.m_step(stats, blank), counts
+        components = self._family.m_step(stats, blank)
+        return components if exact else self._ask("loosen", components, components, counts), counts
 
     def _log_prior(self, components: Any, batch: tuple[int, ...]) -> Any:
         return support.log_prior(self._family, components, batch)
@@ -140,7 +145,11 @@ class Components:
         empty = counts < np.minimum(1e-3, 1e-6 * counts.sum(-1, keepdims=True))
         # A component with nothing to estimate loses nothing by being empty.
         yield Flaw(empty & ~np.asarray(self._ask("known", False, self.k)), EMPTY)
-        yield from self._ask("flaws", (), stats, components)
+        for flaw in self._ask("flaws", (), stats, components):
+            if np.ndim(flaw.where) == counts.ndim and (short := self.k - np.shape(flaw.where)[-1]):
+                padding = [(0, 0)] * (counts.ndim - 1) + [(0, short)]  # a part knows no k
+                flaw = flaw._replace(where=np.pad(flaw.where, padding))
+            yield flaw
 
     def _n_params(self, components: Any) -> int:
         return int(require(self._family, "n_params", "Counting parameters")(components))

@@ -161,9 +161,13 @@ class Mixture(Components):
         return self._points(self._rows(data))
 
     def from_resp(self, data: Any, resp: NDArray[Any]) -> MixtureParams:
-        counts, stats, blank = self._summarize(self._rows(data), resp)
-        equal = np.full(counts.shape, 1 / self.k)
-        return self.m_step(MixtureStats(counts, stats), MixtureParams(equal, blank))
+        components, counts = self._from_resp(self._rows(data), resp)
+        return MixtureParams(priors.simplex(counts, self.prior, self._held), components)
+
+    def from_partition(self, data: Any, resp: NDArray[Any]) -> MixtureParams:
+        """As `from_resp`, but for a user's own groups, so that a zero stays a zero."""
+        components, counts = self._from_resp(self._rows(data), resp, exact=True)
+        return MixtureParams(priors.simplex(counts, self.prior, self._held), components)
 
     def admit(self, data: Any, start: Any) -> MixtureParams:
         blank = self._family.init(self._rows(data), self.k)

@@ -1,0 +1,127 @@
+"""Components with nothing to estimate, for use in `Unlike`."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Rows
+from emkit.errors import DataError
+from emkit.families import options
+from emkit.protocols import Array
+
+
+@attrs.frozen(eq=False)
+class Box:
+    """The least and the greatest value in each column."""
+
+    low: Array = tree.static()
+    high: Array = tree.static()
+
+
+def _numbers(value: Any) -> Any:
+    if not np.isfinite(np.asarray(value, dtype=float)).all():
+        raise ValueError(f"A PointMass or a Uniform takes finite numbers, not {value!r}.")
+    return np.asarray(value, dtype=float).tolist()
+
+
+def _by_column(value: Any, rows: Rows, name: str) -> Array:
+    return options.spread(value, rows.x.shape[1:], name).copy()
+
+
+class _Known:
+    """One component, spread evenly over a `Box`. Its support is for `Unlike` to enforce."""
+
+    broadcasts: ClassVar[bool] = True
+    takes_missing: ClassVar[bool] = True
+    __repr__ = options.brief
+
+    def outside(self, rows: Rows) -> NDArray[np.bool_]:
+        raise NotImplementedError
+
+    def check(self, rows: Rows) -> None:
+        rows.refuse(self.outside(rows), f"{self} cannot produce it.")
+
+    def known(self, k: int) -> bool:
+        return True
+
+    def init(self, rows: Rows, k: int) -> Box:
+        if k != 1:
+            raise DataError(f"{self} is one component, not {k}. Put it first in an Unlike([...]).")
+        box: Box = rows.frame
+        return box
+
+    def evaluate(self, rows: Rows, box: Box) -> tuple[Array, Callable[[Array], Any]]:
+        logs = -np.log(np.where(box.high > box.low, box.high - box.low, 1))
+        log_density = rows.memo("log_density", lambda rows: ~np.isnan(rows.x) @ logs)
+        return log_density[None].copy(), lambda resp: ()
+
+    def m_step(self, stats: Any, box: Box) -> Box:
+        return box
+
+    def complete_loglik(self, stats: Any, box: Box) -> float:
+        return 0.0
+
+    def n_params(self, box: Box) -> int:
+        return 0
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        return 1
+
+    def impute(self, rows: Rows, box: Box, resp: Array) -> Array:
+        return np.where(np.isnan(rows.x), (box.low + box.high) / 2, rows.x)
+
+    def sample(self, box: Box, labels: NDArray[np.intp], rng: Generator) -> Array:
+        return rng.uniform(box.low, box.high, (len(labels), len(box.low)))
+
+
+@attrs.frozen(repr=False)
+class PointMass(_Known):
+    """Rows that equal `value`, a number or one for each column.
+
+    Beside a discrete family it inflates that value. Beside a continuous one it takes every such
+    row, which makes a hurdle model.
+    """
+
+    value: Any = attrs.field(default=0.0, converter=_numbers, hash=False)
+    discrete: ClassVar[bool] = True
+
+    def survey(self, rows: Rows) -> Box:
+        return Box(*[_by_column(self.value, rows, "value")] * 2)
+
+    def outside(self, rows: Rows) -> NDArray[np.bool_]:
+        return np.abs(rows.x - _by_column(self.value, rows, "value")) > 0
+
+    def at_atom(self, rows: Rows) -> Any:
+        return ~self.outside(rows).any(1) & ~np.isnan(rows.x).all(1)
+
+
+@attrs.frozen(repr=False)
+class Uniform(_Known):
+    """Noise, spread evenly from `low` to `high`: numbers, or one for each column.
+
+    A bound that is left out is the training data's extreme. New rows may lie beyond it, and have
+    the same density there, so that a new outlier is still noise.
+    """
+
+    low: Any = attrs.field(default=None, converter=attrs.converters.optional(_numbers), hash=False)
+    high: Any = attrs.field(default=None, converter=attrs.converters.optional(_numbers), hash=False)
+    discrete: ClassVar[bool] = False
+
+    def survey(self, rows: Rows) -> Box:
+        x = rows.x if rows.weights is None else rows.x[rows.weights > 0]
+        low = np.fmin.reduce(x) if self.low is None else _by_column(self.low, rows, "low")
+        high = np.fmax.reduce(x) if self.high is None else _by_column(self.high, rows, "high")
+        if not (low < high).all():
+            column = rows.columns[int((low < high).argmin())]
+            raise DataError(f"A Uniform has no width in column {column!r}. Give low below high.")
+        return Box(low, high)
+
+    def outside(self, rows: Rows) -> NDArray[np.bool_]:
+        low = -np.inf if self.low is None else _by_column(self.low, rows, "low")
+        high = np.inf if self.high is None else _by_column(self.high, rows, "high")
+        return (rows.x < low) | (rows.x > high)

@@ -1,0 +1,168 @@
+"""Tables of mixed types: a family for each group of columns."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Rows
+from emkit.errors import DataError
+from emkit.families import support
+from emkit.families.composite import Composite, draw
+from emkit.families.kernel import as_family
+from emkit.protocols import Array, require
+
+Columns = tuple[str | int, ...]
+
+
+def _columns(given: Any) -> Columns:
+    names = given if isinstance(given, tuple | list | range) else [given]
+    return tuple(name if isinstance(name, str) else int(name) for name in names)
+
+
+def _key(columns: Any) -> str:
+    return ", ".join(map(str, _columns(columns)))
+
+
+def _parts(given: Any) -> tuple[tuple[Columns, Any], ...]:
+    pairs = list(given.items() if isinstance(given, Mapping) else given)
+    if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise TypeError('Product takes a dict, such as {("a", "b"): Gaussian(), "c": Poisson()}.')
+    return tuple((_columns(columns), family) for columns, family in pairs)
+
+
+@attrs.frozen(eq=False)
+class ProductParams:
+    """Each part's parameters. Index it as the `Product` was keyed: `params["a", "b"].means`."""
+
+    parts: dict[str, Any]
+    places: tuple[tuple[int, ...], ...] = tree.static(default=(), repr=False)
+
+    def __getitem__(self, columns: Any) -> Any:
+        return self.parts[_key(columns)]
+
+
+@attrs.frozen(slots=False)
+class Product(Composite):
+    """Groups of columns that are independent given the component, each with its own family.
+
+    Parameters
+    ----------
+    parts : dict
+        From a column, or a tuple of columns, to its family. A column is a name or a position, and
+        each stands in exactly one part.
+    """
+
+    parts: tuple[tuple[Columns, Any], ...] = attrs.field(converter=_parts)
+    takes_text: ClassVar[bool] = True
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Any]:
+        return {_key(columns): as_family(family) for columns, family in self.parts}
+
+    @property
+    def _families(self) -> list[Any]:  # type: ignore[override]
+        return list(self._by_key.values())
+
+    @property
+    def broadcasts(self) -> bool:
+        return self._all("broadcasts")
+
+    @property
+    def exchangeable(self) -> bool:
+        return self._all("exchangeable", True)
+
+    def _places(self, rows: Rows) -> dict[str, tuple[int, ...]]:
+        """Each part's positions in `rows`, less any columns that the fit has left out."""
+        given = rows.given_columns
+        owner: dict[str | int, str] = {}
+        for columns, _ in self.parts:
+            for name in columns:
+                if name not in (range(len(given)) if isinstance(name, int) else given):
+                    raise DataError(f"x lacks column {name!r}, which the Product names. Add it.")
+                column = given[name] if isinstance(name, int) else name
+                if column in owner:
+                    raise DataError(f"Column {column!r} is twice in the Product. Name it once.")
+                owner[column] = _key(columns)
+        for column in given:
+            if column not in owner:
+                raise DataError(f"x, column {column!r} has no family. Give it one, or drop it.")
+        places: dict[str, tuple[int, ...]] = {}
+        position = {column: j for j, column in enumerate(rows.columns)}
+        for column, key in owner.items():
+            if column in position:
+                places[key] = (*places.get(key, ()), position[column])
+        return places
+
+    def _views(self, rows: Rows, k: int = 0) -> Sequence[tuple[Any, Rows, int]]:
+        frame = rows.frame or {key: (place, None) for key, place in self._places(rows).items()}
+
+        def select(rows: Rows) -> list[Rows]:
+            return [rows.select(place).replace(frame=own) for place, own in frame.values()]
+
+        views = zip(frame, rows.memo("views", select), strict=True)
+        return [(self._by_key[key], view, k) for key, view in views]
+
+    def _pairs(self, params: ProductParams) -> list[tuple[Any, Any]]:
+        return [(self._by_key[key], part) for key, part in params.parts.items()]
+
+    def _joined(self, parts: list[Any], like: ProductParams) -> ProductParams:
+        return ProductParams(dict(zip(like.parts, parts, strict=True)), like.places)
+
+    def check(self, rows: Rows) -> None:
+        for family, view, _ in self._views(rows):
+            support.check_cells(family, view)
+
+    def redundant(self, rows: Rows) -> dict[int, str]:
+        return {
+            rows.columns.index(view.columns[j]): reason
+            for family, view, _ in self._views(rows)
+            for j, reason in support.ask(family, "redundant", {}, view).items()
+        }
+
+    def survey(self, rows: Rows) -> dict[str, tuple[tuple[int, ...], Any]]:
+        return {
+            key: (place, support.ask(self._by_key[key], "survey", None, rows.select(place)))
+            for key, place in self._places(rows).items()
+        }
+
+    def init(self, rows: Rows, k: int) -> ProductParams:
+        parts = [family.init(view, k) for family, view, _ in self._views(rows)]
+        places = tuple(place for place, _ in rows.frame.values())
+        return ProductParams(dict(zip(rows.frame, parts, strict=True)), places)
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
+        (log_density, *others), collects = zip(*self._evaluated(rows, params), strict=True)
+        for other in others:
+            log_density += other
+        return log_density, lambda resp: tuple(collect(resp) for collect in collects)
+
+    def loosen(self, params: ProductParams, counts: Array) -> ProductParams:
+        parts = [support.ask(f, "loosen", part, part, counts) for f, part in self._pairs(params)]
+        return self._joined(parts, params)
+
+    def points(self, rows: Rows) -> Array:
+        return np.hstack([support.points(family, view) for family, view, _ in self._views(rows)])
+
+    def impute(self, rows: Rows, params: ProductParams, resp: Array) -> Array:
+        x = rows.x.copy()
+        parts = zip(self._views(rows), params.parts.values(), params.places, strict=True)
+        for (family, view, _), part, place in parts:
+            if view.has_blanks:
+                x[:, place] = require(family, "impute", "Imputing")(view, part, resp)
+        return x
+
+    def sample(
+        self, params: ProductParams, labels: NDArray[np.intp], rng: Generator, **given: Any
+    ) -> Any:
+        """The columns in the training table's order: an array of objects if any is text."""
+        trials, drawn = np.asarray(given.get("trials")), []
+        for (family, part), place in zip(self._pairs(params), params.places, strict=True):
+            own = {"trials": trials[:, place]} if trials.shape[1:] > (1,) else {}
+            drawn.append(draw(family, part, labels, rng, given | own))
+        return np.column_stack(drawn)[:, np.argsort(np.concatenate(params.places))]

@@ -1,0 +1,5 @@
+"""Linear regression components."""
+
+from emkit.families.regression.family import LinearRegression, RegressionParams
+
+__all__ = ["LinearRegression", "RegressionParams"]

@@ -1,0 +1,181 @@
+"""The coordinates in which a regression keeps its sums, so that they do not cancel.
+
+The design is made orthonormal, z, and the response is taken about one least-squares fit of all the
+rows. A component whose line lies far from that one gets an anchor of its own.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from emkit import tree
+from emkit.data import Rows
+from emkit.data.tables import column_label
+from emkit.errors import DataError
+from emkit.families.cellwise import EPS
+from emkit.families.kernel import project, weighted_sums
+from emkit.protocols import Array
+
+CANCELLATION = 1e5  # the most that shared sums may suffer, as a multiple of rounding error
+
+
+class Frame(NamedTuple):
+    centre: Array  # (p,): the design's mean, but zero for the intercept, or without one
+    whitener: Array  # (p, p): z = (design - centre) @ whitener
+    forward: Array  # (p, p): design @ coefs = z @ forward @ coefs
+    backward: Array  # its inverse
+    pooled: Array  # (p,): the coefficients on z of the fit to all the rows
+    sizes: Array  # (p,): how large each column of the design gets
+    spread: float  # of the pooled residuals
+    floor: float  # the least standard deviation that the guard allows
+
+    def lines(self, coefs: Array) -> Array:
+        """The coefficients on z, less the pooled ones."""
+        return coefs @ self.forward.T - self.pooled
+
+
+@attrs.frozen(eq=False)
+class Products:
+    """Weighted sums: the upper triangle of products of (z, residual about the anchor), then 1."""
+
+    sums: Array
+    anchors: Array = tree.static()
+    frame: Frame = tree.static()
+
+    def matrices(self) -> Array:
+        return self.sums.take(_triangle(len(self.frame.pooled) + 1)[2], -1)
+
+
+def matrix(covariates: Array, intercept: bool) -> Array:
+    return np.column_stack([np.ones(len(covariates)), covariates]) if intercept else covariates
+
+
+def survey(rows: Rows, intercept: bool) -> Frame:
+    sample = rows.thinned(2048)
+    if _dependent(sample, intercept) is not None:  # a rare value may have been left out
+        sample = rows
+        if (j := _dependent(rows, intercept)) is not None:
+            raise DataError(
+                f"covariates, {column_label(rows.covariate_names, j - intercept)} is a linear "
+                f"combination of {'the intercept and ' * intercept}the columns before it, so its "
+                "coefficient cannot be estimated. Drop it, or give more rows."
+            )
+    design, y, centre = _centred(sample, intercept)
+    r = np.asarray(np.linalg.qr(design, mode="r")) / np.sqrt(len(y))
+    whitener, shift = np.linalg.inv(r), np.outer(np.arange(len(r)) == 0, centre)
+    backward = whitener - shift @ whitener
+    z = design @ whitener
+    pooled = np.linalg.lstsq(z, y)[0].astype(float)
+    sizes, spread = np.abs(design + centre).max(0), float(np.std(y - z @ pooled))
+    size = np.abs(y).max() + sizes @ np.abs(backward @ pooled)
+    floor = max(1e-9 * spread, 1e3 * EPS * float(size), 1e-100)
+    return Frame(centre, whitener, r + r @ shift, backward, pooled, sizes, spread, floor)
+
+
+def _centred(rows: Rows, intercept: bool) -> tuple[Array, Array, Array]:
+    """The design and the response in the rows that count, and the design's centre."""
+    assert rows.covariates is not None
+    used = ~np.isnan(rows.x[:, 0]) & (rows.weights is None or rows.weights > 0)
+    design = matrix(rows.covariates[used], intercept)
+    centre = design.sum(0) / max(len(design), 1) * intercept
+    centre[0] = 0
+    return design - centre, rows.x[used, 0], centre
+
+
+def _dependent(rows: Rows, intercept: bool) -> int | None:
+    """The first column of the design that adds nothing to those before it."""
+    design, _, centre = _centred(rows, intercept)
+    n, p = design.shape
+    if n < p:
+        return max(n, int(intercept))
+    new = np.abs(np.diagonal(np.asarray(np.linalg.qr(design, mode="r"))))
+    noise = 1e-9 * np.linalg.norm(design, axis=0) + 16 * EPS * np.sqrt(n) * np.abs(centre)
+    return int((new <= noise).argmax()) if (new <= noise).any() else None
+
+
+def coordinates(rows: Rows, intercept: bool) -> Array:
+    """z above the pooled residual, shape (p + 1, n). A row without a response is all zeros."""
+    assert rows.covariates is not None
+    frame: Frame = rows.frame
+    result = np.empty((len(frame.pooled) + 1, len(rows)))
+    np.matmul(frame.whitener.T, (matrix(rows.covariates, intercept) - frame.centre).T, result[:-1])
+    result[-1] = rows.x[:, 0] - frame.pooled @ result[:-1]
+    if rows.has_blanks:
+        result[:, np.isnan(rows.x[:, 0])] = 0
+    return result
+
+
+class Kernel(NamedTuple):
+    """What every chunk needs of the parameters."""
+
+    maps: Array  # (k, p + 1): from coordinates to residual / (sd sqrt(2))
+    log_peak: Array  # (k, 1)
+    anchors: Array
+    far: list[int]
+
+
+def build(coefs: Array, sds: Array, frame: Frame) -> Kernel:
+    lines, sds = frame.lines(coefs), sds[..., None]
+    maps = np.concatenate([-lines, np.ones(sds.shape)], -1) * (np.sqrt(0.5) / sds)
+    log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
+    far = (lines * lines).sum(-1) > CANCELLATION * sds[..., 0] ** 2
+    if coefs.ndim > 2 or not far.any():  # candidates in a batch are only ranked
+        return Kernel(maps, log_peak, np.zeros(coefs.shape[-1]), [])
+    grid = 8.0 ** np.ceil(np.log2(sds) / 3)  # coarse, so that an anchor stays put
+    anchors = np.round(lines / grid) * grid * far[:, None]
+    return Kernel(maps, log_peak, anchors, list(np.flatnonzero(far)))
+
+
+def is_wide(p: int, k: int) -> bool:
+    """Whether a product for each component costs less than all the pairs as features."""
+    return p > 4 * k
+
+
+def evaluate(
+    rows: Rows, kernel: Kernel, intercept: bool
+) -> tuple[Array, Callable[[Array], Products]]:
+    table = rows.memo("coordinates", lambda rows: coordinates(rows, intercept))
+    log_density = project(kernel.maps, table)
+    np.subtract(kernel.log_peak, np.square(log_density, out=log_density), out=log_density)
+    if rows.has_blanks:
+        log_density *= ~np.isnan(rows.x[:, 0])
+
+    def collect(resp: Array) -> Products:
+        if is_wide(len(table), resp.size // len(rows)):
+            sums = np.array([_sums(table, r) for r in resp.reshape(-1, len(rows))])
+            sums = sums.reshape(*resp.shape[:-1], -1)
+        else:
+            sums = weighted_sums(resp, rows.memo("pairs", lambda _: _pairs(table)))
+        for j in kernel.far:
+            anchored = np.vstack([table[:-1], table[-1] - kernel.anchors[j] @ table[:-1]])
+            sums[j] = _sums(anchored, resp[j])
+        counts = resp @ ~np.isnan(rows.x) if rows.has_blanks else resp.sum(-1, keepdims=True)
+        return Products(np.concatenate([sums, counts], -1), kernel.anchors, rows.frame)
+
+    return log_density, collect
+
+
+@functools.lru_cache(maxsize=64)
+def _triangle(p: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
+    """The upper triangle's rows and columns, and each entry's place in it."""
+    i, j = np.triu_indices(p)
+    place = np.empty((p, p), np.intp)
+    place[i, j] = place[j, i] = np.arange(len(i))
+    return i, j, place
+
+
+def _pairs(table: Array) -> Array:
+    p = len(table)
+    pairs = np.empty((p * (p + 1) // 2, table.shape[1]))
+    for i, start in enumerate(_triangle(p)[2].diagonal()):
+        np.multiply(table[i], table[i:], out=pairs[start : start + p - i])
+    return pairs
+
+
+def _sums(table: Array, resp: Array) -> Array:
+    sums: Array = ((table * resp) @ table.T)[_triangle(len(table))[:2]]
+    return sums

@@ -1,0 +1,243 @@
+"""The linear regression family."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit import linalg, tree
+from emkit.data import Rows
+from emkit.data.layout import positions
+from emkit.errors import DataError
+from emkit.families import options
+from emkit.families.cellwise import EPS
+from emkit.families.priors import NormalInverseGamma, prior_field
+from emkit.families.regression import design
+from emkit.families.regression.design import Kernel, Products
+from emkit.families.support import SLIVER
+from emkit.protocols import Array, Flaw
+
+PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
+COLLAPSED = (
+    "fits its rows exactly, and only the guard holds its standard deviation up. "
+    "Use fewer components, equal_variance=True, or a prior."
+)
+
+
+@attrs.frozen(eq=False)
+class RegressionParams:
+    """`coefs`, shape (k, p), with the intercept first; `sds`, shape (k,); the `names` of coefs."""
+
+    coefs: Array = tree.array("component", "coefficient")
+    sds: Array = tree.array("component", bounds=(1e-150, np.inf))
+    names: tuple[str | int, ...] = tree.static(default=())
+
+
+@attrs.frozen(repr=False)
+class LinearRegression:
+    """y ~ N(covariates @ coefs, sd^2), for `Rows(y, covariates=...)` (DeSarbo and Cron, 1988).
+
+    Parameters
+    ----------
+    intercept : bool
+    equal_variance : bool
+        One standard deviation for all the components.
+    prior : NormalInverseGamma, optional
+    fixed : {"coefs": values, "sds": values}, optional
+    """
+
+    intercept: bool = attrs.field(default=True, converter=bool)
+    equal_variance: bool = False
+    prior: NormalInverseGamma | None = prior_field(NormalInverseGamma)
+    fixed: options.Fixed = options.fixed_field(RegressionParams)
+    broadcasts: ClassVar[bool] = True
+    takes_missing: ClassVar[bool] = True
+    discrete: ClassVar[bool] = False
+    __repr__ = options.brief
+
+    def check(self, rows: Rows) -> None:
+        if rows.covariates is None or rows.x.shape[1] != 1:
+            raise DataError("A regression takes one response: pass emkit.Rows(y, covariates=...).")
+        rows.refuse(np.abs(rows.x) > 1e100, "Its square could overflow. Rescale the column.")
+        if rows.frame is not None:
+            self._check_width(rows.covariates, len(rows.frame.pooled))
+
+    def survey(self, rows: Rows) -> design.Frame:
+        return design.survey(rows, self.intercept)
+
+    def init(self, rows: Rows, k: int) -> RegressionParams:
+        frame = rows.frame
+        given = rows.covariate_names or range(len(frame.pooled) - self.intercept)
+        names = (*["intercept"] * self.intercept, *given)
+        coefs = np.tile(frame.backward @ frame.pooled, (k, 1))
+        for name, value in attrs.asdict(self.prior).items() if self.prior else ():
+            shape = (
+                coefs.shape if name in ("mean", "precision") else (k,) * (not self.equal_variance)
+            )
+            options.spread(value, shape, f"prior: {name}")
+        sds = np.full(k, max(frame.spread, frame.floor))
+        return self.admit(RegressionParams(coefs, sds, names))
+
+    def precompute(self, rows: Rows, params: RegressionParams) -> Kernel:
+        return design.build(params.coefs, params.sds, rows.frame)
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Products]]:
+        kernel = params if isinstance(params, Kernel) else self.precompute(rows, params)
+        return design.evaluate(rows, kernel, self.intercept)
+
+    def m_step(self, stats: Products, params: RegressionParams) -> RegressionParams:
+        """Weighted least squares, and then the variance of its residuals within the guard."""
+        coefs = self._coefs(stats, params)
+        variances, floor = self._variances(stats, coefs)
+        previous = params.sds**2
+        # Extrapolated sums can have a negative variance, which must not collapse a component.
+        guarded = np.where(variances < -floor, previous, np.minimum(floor, previous))
+        sds = np.sqrt(np.maximum(np.maximum(variances, guarded), stats.frame.floor**2))
+        sds = np.broadcast_to(sds, coefs.shape[:-1]).copy()
+        return options.hold(self.fixed, RegressionParams(coefs, sds, params.names))
+
+    def complete_loglik(self, stats: Products, params: RegressionParams) -> Any:
+        squares, counts = _squares(stats, params.coefs), stats.sums[..., -1]
+        return -(counts * np.log(params.sds) + 0.5 * squares / params.sds**2).sum(-1)
+
+    def log_prior(self, params: RegressionParams) -> Any:
+        if self.prior is None:
+            return 0.0
+        from scipy.special import gammaln
+
+        shape, scale, variances = np.asarray(self.prior.shape), self.prior.scale, params.sds**2
+        own = shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(variances)
+        own = (own - scale / variances) * options.free(self.fixed, "sds", params.sds)
+        precisions = self._precisions(params.coefs) / variances[..., None]
+        log_peaks = np.log(np.where(precisions > 0, precisions / (2 * np.pi), 1))
+        normal = 0.5 * (log_peaks - precisions * (params.coefs - self.prior.mean) ** 2)
+        return normal.sum((-2, -1)) + (own[..., 0] if self.equal_variance else own.sum(-1))
+
+    def _precisions(self, coefs: Array) -> Any:
+        assert self.prior is not None
+        return options.free(self.fixed, "coefs", coefs) * np.asarray(self.prior.precision)
+
+    def _coefs(self, stats: Products, params: RegressionParams) -> Array:
+        """One Newton step from `params`, which is exact because Q is quadratic.
+
+        A trace of damping leaves a coefficient alone if the component's rows say nothing of it.
+        """
+        frame, matrices, coefs = stats.frame, stats.matrices(), params.coefs
+        gram, backward = matrices[..., :-1, :-1], frame.backward
+        slope = matrices[..., :-1, -1:] - gram @ (frame.lines(coefs) - stats.anchors)[..., None]
+        if self.prior:
+            pull = backward.T * self._precisions(coefs)[..., None, :]
+            gram, slope = (
+                gram + pull @ backward,
+                slope - pull @ (coefs - self.prior.mean)[..., None],
+            )
+        sizes = np.abs(linalg.diagonal(gram)) + np.abs(stats.sums[..., -1:]) + 1e-280
+        if self.fixed and "coefs" in self.fixed:
+            axes = frame.forward / np.linalg.norm(frame.forward, axis=0)
+            axes = axes * options.free(self.fixed, "coefs", coefs)[..., None, :]
+            within = axes @ np.linalg.pinv(axes)
+            across = (np.eye(len(backward)) - within) * sizes.mean(-1)[..., None, None]
+            gram, slope = within @ gram @ within + across, within @ slope
+        step = np.linalg.solve(gram + linalg.diagonal_matrices(1e-13 * sizes), slope)
+        result: Array = coefs + step[..., 0] @ backward.T
+        return result
+
+    def _variances(self, stats: Products, coefs: Array) -> tuple[Array, Array]:
+        """The best variances given `coefs`, and the least that can be told from zero."""
+        squares, counts = _squares(stats, coefs), np.abs(stats.sums[..., -1]) + 1e-300
+        noise = PRECISION * np.abs(stats.sums[..., -2])
+        if self.prior:
+            precisions = self._precisions(coefs)
+            squares = squares + (precisions * (coefs - self.prior.mean) ** 2).sum(-1)
+            counts = counts + (precisions > 0).sum(-1)
+        if self.equal_variance:
+            squares, counts, noise = (a.sum(-1, keepdims=True) for a in (squares, counts, noise))
+        if self.prior:
+            squares = squares + np.multiply(2, self.prior.scale)
+            counts = counts + np.multiply(2, self.prior.shape) + 2
+        return squares / counts, np.maximum(noise / counts, stats.frame.floor**2)
+
+    def flaws(self, stats: Products, params: RegressionParams) -> Iterator[Flaw]:
+        variances, floor = self._variances(stats, params.coefs)
+        is_free = options.free(self.fixed, "sds", params.sds)
+        collapsed = (variances <= floor) & is_free
+        yield Flaw(collapsed, COLLAPSED)
+        counts, needed = stats.sums[..., -1], params.coefs.shape[-1] + 1
+        if counts.shape[-1] > 1 and not self.equal_variance:
+            pooled = np.average(params.sds**2, -1, counts + 1e-300, keepdims=True)
+            small = counts < np.where(params.sds**2 < 1e-3 * pooled, 6, 2) * needed
+            yield Flaw(small & is_free & ~collapsed, SLIVER, fatal=False)
+
+    def rounding(self, stats: Products, params: RegressionParams) -> Any:
+        frame, counts, sds = stats.frame, stats.sums[..., -1], params.sds
+        stored = 4 * EPS * (np.abs(params.coefs) @ frame.sizes) / sds  # the coefficients' own
+        computed = 4 * EPS * (np.abs(frame.lines(params.coefs)).sum(-1) + frame.spread) / sds
+        return (counts * (stored**2 + computed) + 4 * EPS * stats.sums[..., -2] / sds**2).sum(-1)
+
+    def admit(self, params: RegressionParams) -> RegressionParams:
+        params = options.hold(self.fixed, params)
+        mixed = len(set(options.free(self.fixed, "sds", params.sds))) > 1
+        if self.equal_variance and (mixed or np.ptp(params.sds) > 1e-12 * params.sds[0]):
+            raise DataError("With equal_variance=True, the sds to start at or fix must be equal.")
+        return params
+
+    @property
+    def exchangeable(self) -> bool:
+        given = (self.fixed or {}) | (attrs.asdict(self.prior) if self.prior else {})
+        by_coefficient = ("coefs", "mean", "precision")
+        return all(
+            options.treats_alike(None, {n: v}, n in by_coefficient) for n, v in given.items()
+        )
+
+    def n_params(self, params: RegressionParams) -> int:
+        sds = int(options.free(self.fixed, "sds", params.sds).sum())
+        return options.n_free(self.fixed, params) - max(sds - 1, 0) * self.equal_variance
+
+    def row_size(self, rows: Rows, k: int) -> int:
+        p = len(rows.frame.pooled) + 1
+        return 2 * p if design.is_wide(p, k) else p * (p + 3) // 2
+
+    def points(self, rows: Rows) -> Array:
+        """Each row's pull on the pooled coefficients. Rows of one line pull the same way."""
+        table = design.coordinates(rows, self.intercept)
+        pulls: Array = (table[:-1] * table[-1]).T
+        return pulls
+
+    def impute(self, rows: Rows, params: RegressionParams, resp: Array) -> Array:
+        assert rows.covariates is not None
+        means = params.coefs @ design.matrix(rows.covariates, self.intercept).T
+        return np.where(np.isnan(rows.x), (resp * means).sum(0)[:, None], rows.x)
+
+    def sample(
+        self,
+        params: RegressionParams,
+        labels: NDArray[np.intp],
+        rng: Generator,
+        covariates: Any = None,
+    ) -> Array:
+        rows, names = Rows(labels, covariates=covariates), params.names[self.intercept :]
+        if (x := rows.covariates) is None:
+            raise DataError("Sampling a regression needs its covariates: pass covariates=...")
+        if rows.covariate_names and names and isinstance(names[0], str):
+            x = x[:, positions(names, rows.covariate_names, "covariates")]
+        self._check_width(x, params.coefs.shape[1])
+        means = (design.matrix(x, self.intercept) * params.coefs[labels]).sum(1)
+        return np.reshape(rng.normal(means, params.sds[labels]), (-1, 1))
+
+    def _check_width(self, covariates: Array, p: int) -> None:
+        if covariates.shape[1] != p - self.intercept:
+            raise DataError(
+                f"covariates has {covariates.shape[1]} column(s), but the fit was given "
+                f"{p - self.intercept}. Pass the same ones."
+            )
+
+
+def _squares(stats: Products, coefs: Array) -> Array:
+    """Each component's weighted sum of squared residuals."""
+    lines = stats.anchors - stats.frame.lines(coefs)
+    vectors = np.concatenate([lines, np.ones((*lines.shape[:-1], 1))], -1)
+    squares: Array = ((stats.matrices() @ vectors[..., None])[..., 0] * vectors).sum(-1)
+    return squares

@@ -1,0 +1,180 @@
+"""Mixtures whose components come from different families."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from emkit.data import Rows
+from emkit.errors import DataError, MissingMethodError
+from emkit.families import options, support
+from emkit.families.composite import Composite, draw
+from emkit.families.kernel import as_family
+from emkit.protocols import Array, Flaw, require
+
+Mask = NDArray[np.bool_]
+
+
+@attrs.frozen(slots=False, repr=False)
+class Unlike(Composite):
+    """Components from several families. The parameters are a tuple, with an entry for each.
+
+    `Unlike([PointMass(0), Poisson()])` is a zero-inflated Poisson when k is 2, and
+    `Unlike([Uniform(), Gaussian()])` is noise and k - 1 Gaussians. A row need lie in the support of
+    only one family.
+
+    Parameters
+    ----------
+    families : list
+    sizes : list of int, optional
+        The number of components of each family but the last, which has the rest. By default 1.
+    """
+
+    families: tuple[Any, ...] = attrs.field(converter=tuple)
+    sizes: tuple[int, ...] | None = attrs.field(
+        default=None, converter=attrs.converters.optional(tuple)
+    )
+    exchangeable: ClassVar[bool] = False
+    __repr__ = options.brief
+
+    def __attrs_post_init__(self) -> None:
+        sizes = self._sizes(0)[:-1]
+        whole = all(hasattr(size, "__index__") and size > 0 for size in sizes)
+        if not whole or len(sizes) != len(self.families) - 1:
+            raise ValueError("sizes must be a whole number from 1 for each family but the last.")
+        for family in self._families:
+            if self._atoms and not hasattr(family, "discrete"):
+                raise MissingMethodError(
+                    "Beside a PointMass, a family must say whether it gives probabilities or "
+                    f"densities. Set `discrete` to True or False on {family!r}."
+                )
+
+    @functools.cached_property
+    def _families(self) -> list[Any]:  # type: ignore[override]
+        return [as_family(family) for family in self.families]
+
+    @property
+    def _atoms(self) -> list[Any]:
+        return [family for family in self._families if hasattr(family, "at_atom")]
+
+    @property
+    def broadcasts(self) -> bool:
+        return self._all("broadcasts") and not all(hasattr(f, "known") for f in self._families)
+
+    def _sizes(self, k: int) -> list[int]:
+        sizes = [1] * (len(self.families) - 1) if self.sizes is None else self.sizes
+        return [*sizes, k - sum(sizes)]
+
+    @functools.cached_property
+    def _slices(self) -> list[slice]:
+        starts = np.cumsum([0, *self._sizes(0)[:-1]]).tolist()
+        return list(map(slice, starts, [*starts[1:], None]))
+
+    def _masks(self, rows: Rows) -> list[Mask]:
+        """The rows that each part cannot produce. A density gives an atom no probability."""
+        nowhere = np.zeros(rows.x.shape, bool)
+        atoms = np.any([nowhere[:, 0], *(atom.at_atom(rows) for atom in self._atoms)], 0)
+        return [
+            support.ask(family, "outside", nowhere, rows).any(1)
+            | (atoms & (not getattr(family, "discrete", False)))
+            for family in self._families
+        ]
+
+    def _views(self, rows: Rows, k: int = 0) -> Sequence[tuple[Any, Rows, int]]:
+        def view(family: Any, frame: Any) -> Rows:
+            outside = support.ask(family, "outside", np.False_, rows)
+            x = np.where(outside, np.nan, rows.x) if outside.any() else rows.x
+            return rows.replace(x=x, frame=frame)
+
+        frames = rows.frame or [None] * len(self.families)
+        views = rows.memo("views", lambda _: list(map(view, self._families, frames)))
+        return list(zip(self._families, views, self._sizes(k), strict=True))
+
+    def _pairs(self, params: Any) -> list[tuple[Any, Any]]:
+        return list(zip(self._families, params, strict=True))
+
+    def _joined(self, parts: list[Any], like: Any) -> tuple[Any, ...]:
+        return tuple(parts)
+
+    def check(self, rows: Rows) -> None:
+        for family, view, _ in self._views(rows):
+            support.check_cells(family, view)
+        if (lost := np.all(self._masks(rows), 0)).any():
+            last = self._families[-1]
+            cells = lost[:, None] & support.ask(last, "outside", True, rows)
+            rows.refuse(cells, f"No component can produce it. {getattr(last, 'support', '')}")
+
+    def redundant(self, rows: Rows) -> dict[int, str]:
+        found = [support.ask(f, "redundant", {}, view) for f, view, _ in self._views(rows)]
+        return {j: reason for part in found for j, reason in part.items()}
+
+    def survey(self, rows: Rows) -> tuple[Any, ...]:
+        frames = []
+        for family, mask in zip(self._families, self._masks(rows), strict=True):
+            own = rows.take(~mask) if mask.any() and not mask.all() else rows
+            if mask.all() and not hasattr(family, "known"):
+                raise DataError(f"No row of x can come from {family!r}. Leave that family out.")
+            frames.append(support.ask(family, "survey", None, own))
+        return tuple(frames)
+
+    def init(self, rows: Rows, k: int) -> tuple[Any, ...]:
+        if (rest := self._sizes(k)[-1]) < 1:
+            raise DataError(f"k is {k}, but these families need {k - rest + 1} components or more.")
+        return tuple(family.init(view, size) for family, view, size in self._views(rows, k))
+
+    def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
+        parts, collects = zip(*self._evaluated(rows, params), strict=True)
+        masks = rows.memo("masks", lambda r: [m if m.any() else None for m in self._masks(r)])
+        batch = max((part.shape[:-2] for part in parts), key=len)
+        log_density = np.empty((*batch, sum(part.shape[-2] for part in parts), len(rows)))
+        for part, own, mask in zip(parts, self._slices, masks, strict=True):
+            log_density[..., own, :] = part if mask is None else np.where(mask, -np.inf, part)
+
+        def collect(resp: Array) -> tuple[Any, ...]:
+            return tuple(
+                part(np.ascontiguousarray(resp[..., own, :] * (1 if mask is None else ~mask)))
+                for part, own, mask in zip(collects, self._slices, masks, strict=True)
+            )
+
+        return log_density, collect
+
+    def known(self, k: int) -> Mask:
+        return np.repeat([hasattr(family, "known") for family in self._families], self._sizes(k))
+
+    def flaws(self, stats: Any, params: Any) -> Iterator[Flaw]:
+        """Each part's flaws, with `where` moved to that part's components."""
+        for own, flaws in zip(self._slices, self._each("flaws", (), stats, params), strict=True):
+            for flaw in flaws:
+                if axes := np.ndim(flaw.where):
+                    padding = [(0, 0)] * (axes - 1) + [(own.start, 0)]
+                    flaw = flaw._replace(where=np.pad(flaw.where, padding))
+                yield flaw
+
+    def loosen(self, params: Any, counts: Array) -> tuple[Any, ...]:
+        parts = zip(self._families, params, self._slices, strict=True)
+        return tuple(support.ask(f, "loosen", p, p, counts[..., own]) for f, p, own in parts)
+
+    def points(self, rows: Rows) -> Array:
+        family, view, _ = self._views(rows)[-1]
+        return support.points(family, view)
+
+    def impute(self, rows: Rows, params: Any, resp: Array) -> Array:
+        expected = np.zeros(rows.x.shape)
+        for (family, view, _), part, own in zip(
+            self._views(rows), params, self._slices, strict=True
+        ):
+            share, fill = resp[own].sum(0) + 1e-300, require(family, "impute", "Imputing")
+            expected += share[:, None] * fill(view, part, resp[own] / share)
+        return np.where(np.isnan(rows.x), expected, rows.x)
+
+    def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator, **given: Any) -> Any:
+        x: Any = 0
+        for (family, part), own in zip(self._pairs(params), self._slices, strict=True):
+            members = (own.start <= labels) & (labels < (own.stop or np.inf))
+            drawn = draw(family, part, (labels - own.start) * members, rng, given)
+            x = np.where(members[:, None], np.reshape(drawn, (len(labels), -1)), x)
+        return x
