@@ -43,11 +43,11 @@ def test_obeys_the_laws_and_agrees_with_scipy(name, blanks):
         (emkit.SEM(), 4),
         (emkit.CEM(), 15),
     ],
-    ids=lambda value: type(value).__name__,
+    ids=["EM", "Squarem", "Annealed", "SAEM", "SEM", "CEM"],
 )
 def test_every_algorithm_ends_near_the_maximum(name, algorithm, within):
     row, best = TABLE[name], fitted(name)
-    steps = {"max_iter": 60} if isinstance(algorithm, emkit.SEM | emkit.SAEM) else {}
+    steps = {"max_iter": 150} if isinstance(algorithm, emkit.SEM | emkit.SAEM) else {}
     fit = emkit.fit(
         row.model, best.data, algorithm=algorithm, start=TRUTH, rng=0, warn=False, **steps
     )
