@@ -126,8 +126,7 @@ def _check_arguments(
         require(model, method, "A model")
     require(algorithm, "steps", "An algorithm, such as emkit.EM(),")
     if not hasattr(tol, "met") and not 0 <= tol < np.inf:
-        raise ValueError(f"tol must be 0 or more, or a rule from emkit.starts.large import warmed_up
-from emkit.stopping, not {tol!r}.")
+        raise ValueError(f"tol must be 0 or more, or a rule from emkit.stopping, not {tol!r}.")
     for name, value, least in (("max_iter", max_iter, 0), ("workers", workers, 1)):
         if value is not None and not (hasattr(value, "__index__") and value >= least):
             raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
@@ -135,7 +134,9 @@ from emkit.stopping, not {tol!r}.")
 
 def _proposals(problem: Problem, start: Any) -> Iterable[Seed]:
     if isinstance(problem, Feed):
-        return warmed_up(problem.sample, _seeds(problem.sample if start is None else problem, start))
+        return warmed_up(
+            problem.sample, _seeds(problem.sample if start is None else problem, start)
+        )
     return _seeds(problem, start)
 
 

@@ -163,7 +163,11 @@ class Clustering(Protocol):
     def points(self, data: Any) -> Points: ...
 
     def from_resp(self, data: Any, resp: NDArray[Any]) -> Any:
-        """One M-step on the responsibilities `resp`, shape (k, n)."""
+        """Parameters from the responsibilities `resp`, shape (k, n): about one M-step.
+
+        It may keep off boundaries that EM could never leave, such as a probability of zero. If it
+        does, add `from_partition`, the exact M-step, for `starts.Partition`.
+        """
 
     def predict_proba(self, data: Any, params: Any) -> Array:
         """The responsibilities, shape (n, k)."""

@@ -57,8 +57,11 @@ class Partition:
                 f"Partition's labels have the groups {groups}, but k is {k}. "
                 f"Use every label from 0 to {k - 1}, and no other."
             )
-        m_step = from_labels if problem.source is None else from_all_labels
-        yield Seed(m_step(problem, labels), keep_order=True)
+        if problem.source is not None:
+            yield Seed(from_all_labels(problem, labels), keep_order=True)
+        else:
+            m_step = getattr(problem.model, "from_partition", problem.model.from_resp)
+            yield Seed(m_step(problem.data, labels == np.arange(k)[:, None]), keep_order=True)
 
 
 @attrs.frozen
