@@ -4,7 +4,18 @@ import importlib
 from typing import Any
 
 from emkit import families, starts, stopping, theory, tree
-from emkit.algorithms import CEM, EM, SAEM, SEM, Algorithm, Anderson, Annealed, OnlineEM, Squarem
+from emkit.algorithms import (
+    CEM,
+    EM,
+    SAEM,
+    SEM,
+    Algorithm,
+    Anderson,
+    Annealed,
+    OnlineEM,
+    QuasiNewton,
+    Squarem,
+)
 from emkit.checking import check_model
 from emkit.data import Rows
 from emkit.data.sequences import Sequences
@@ -21,11 +32,15 @@ from emkit.fitting import fit
 from emkit.inference import select, standard_errors, summary
 from emkit.models import (
     BinomialMixture,
+    FactorAnalysis,
+    FactorParams,
     GaussianMixture,
     HiddenMarkov,
     HiddenMarkovParams,
+    LinearStateSpace,
     Mixture,
     MixtureParams,
+    StateSpaceParams,
 )
 from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
 from emkit.result import Fit
@@ -48,6 +63,8 @@ __all__ = [
     "DataError",
     "DegenerateError",
     "ExponentialFamily",
+    "FactorAnalysis",
+    "FactorParams",
     "Family",
     "Fit",
     "Flaw",
@@ -56,6 +73,7 @@ __all__ = [
     "HiddenMarkovParams",
     "LatentModel",
     "Limits",
+    "LinearStateSpace",
     "MissingMethodError",
     "Mixture",
     "MixtureParams",
@@ -63,10 +81,12 @@ __all__ = [
     "MonotonicityError",
     "OnlineEM",
     "Problem",
+    "QuasiNewton",
     "Rows",
     "Sequences",
     "Squarem",
     "Start",
+    "StateSpaceParams",
     "Step",
     "Stream",
     "check_model",

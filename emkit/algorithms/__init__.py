@@ -5,6 +5,7 @@ from emkit.algorithms.annealed import Annealed
 from emkit.algorithms.cem import CEM
 from emkit.algorithms.em import EM, Algorithm
 from emkit.algorithms.online import OnlineEM
+from emkit.algorithms.quasi_newton import QuasiNewton
 from emkit.algorithms.saem import SAEM
 from emkit.algorithms.sem import SEM, Chain
 from emkit.algorithms.squarem import Squarem
@@ -19,5 +20,6 @@ __all__ = [
     "Annealed",
     "Chain",
     "OnlineEM",
+    "QuasiNewton",
     "Squarem",
 ]

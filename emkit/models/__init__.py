@@ -1,13 +1,19 @@
 """The built-in models. They use only what a user's plug-in may use."""
 
+from emkit.models.factor import FactorAnalysis, FactorParams
 from emkit.models.markov import HiddenMarkov, HiddenMarkovParams
 from emkit.models.mixture import BinomialMixture, GaussianMixture, Mixture, MixtureParams
+from emkit.models.state_space import LinearStateSpace, StateSpaceParams
 
 __all__ = [
     "BinomialMixture",
+    "FactorAnalysis",
+    "FactorParams",
     "GaussianMixture",
     "HiddenMarkov",
     "HiddenMarkovParams",
+    "LinearStateSpace",
     "Mixture",
     "MixtureParams",
+    "StateSpaceParams",
 ]

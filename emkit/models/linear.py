@@ -1,6 +1,6 @@
 """What the linear Gaussian models share: reading a real-valued table, and searching."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -90,11 +90,11 @@ def root(covariance: Array) -> Array:
         return np.asarray(scale * vectors * np.sqrt(np.maximum(values, 0)))
 
 
-def restarts(problem: Problem, most: int, enough: Callable[[int], bool]) -> Iterator[Any]:
+def restarts(problem: Problem, most: int, enough: float) -> Iterator[Any]:
     """At most `most` random starts, until there are `enough` runs at the best optimum so far."""
     for _ in range(most):
         best = problem.record.best.last.objective if problem.record.runs else np.inf
-        if enough(sum(run.last.objective > best - 1e-3 for run in problem.record.runs)):
+        if sum(abs(run.last.objective - best) < 1e-3 for run in problem.record.runs) >= enough:
             return
         yield problem.model.init(problem.data, problem.rng)
 

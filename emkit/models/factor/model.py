@@ -6,12 +6,15 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from emkit.data import Layout, Rows, as_rows
+from emkit.data.restoring import restore
+from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
 from emkit.execution import Problem, map_chunks, sum_chunks
 from emkit.models import linear
-from emkit.models.components import read_start, whole_number
+from emkit.models.arguments import read_start, whole_number
 from emkit.models.factor import posterior
 from emkit.models.factor.chart import FactorChart
 from emkit.models.factor.posterior import Block, FactorParams, FactorStats
@@ -66,7 +69,7 @@ class FactorAnalysis:
 
     def m_step(self, stats: FactorStats, params: FactorParams) -> FactorParams:
         """Regress each column on (1, factors)."""
-        coefficients = np.linalg.solve(stats.zz, stats.xz.T).T
+        coefficients: Any = np.linalg.solve(stats.zz, stats.xz.T).T
         noise = self._pooled(stats.xx - (coefficients * stats.xz).sum(1)) / stats.zz[0, 0]
         mean, loadings = stats.frame.centre + coefficients[:, 0], coefficients[:, 1:]
         return FactorParams(mean, loadings, np.maximum(noise, self._floor(stats.frame)))
@@ -124,6 +127,13 @@ class FactorAnalysis:
     def subsample(self, data: Any, size: int, rng: Generator) -> Rows:
         return self._rows(data).subsample(size, rng)
 
+    def take(self, data: Any, index: NDArray[np.intp]) -> Rows:
+        return self._rows(data).take(index)
+
+    def witnesses(self, rows: Rows) -> NDArray[np.intp]:
+        linear.check(rows)
+        return find_witnesses(rows)
+
     def n_units(self, data: Any) -> float:
         return as_rows(data).n_units
 
@@ -131,15 +141,19 @@ class FactorAnalysis:
 
     def propose(self, problem: Problem, effort: float) -> Iterator[FactorParams]:
         """A spectral start; then random ones, unless it led to factors that stand out clearly."""
-        frame, sample = problem.data.frame, Sample.of(problem.data)
+        rows, runs = problem.data, problem.record.runs
+        sample, floor = Sample.of(rows), self._floor(rows.frame)
         if self._tied:
-            yield sample.principal(self.q, self._floor(frame))
+            first = sample.principal(self.q, floor)
         else:
-            yield sample.refined(frame.variances / 2, self.q, self._floor(frame))
-        closed_form = self._tied and not np.isnan(problem.data.x.sum())
-        if closed_form or (effort <= 1 and sample.is_clear(problem.record.best.last.params)):
+            first = sample.refined(rows.frame.variances / 2, self.q, floor)
+        yield first
+        closed_form = self._tied and not np.isnan(rows.x.sum())
+        if closed_form or (
+            effort <= 1 and sample.is_clear(runs[-1].last.params if runs else first)
+        ):
             return
-        yield from linear.restarts(problem, int(RESTARTS * effort), lambda hits: hits >= 8 * effort)
+        yield from linear.restarts(problem, int(RESTARTS * effort), 8 * effort)
 
     def chart(self, stats: FactorStats, params: FactorParams) -> FactorChart:
         return FactorChart(stats, params, self._floor(stats.frame), self._tied)
@@ -185,7 +199,7 @@ class FactorAnalysis:
         return d * self.q - self.q * (self.q - 1) // 2 + (1 if self._tied else d)
 
     def standard_form(self, params: FactorParams) -> FactorParams:
-        """Rotated so that L' Psi^-1 L is diagonal and falling; its largest terms load positively."""
+        """Rotated so that L' Psi^-1 L is diagonal and falling, and each top loading positive."""
         scale = np.sqrt(params.noise_variances)[:, None]
         axes, _, rotation = np.linalg.svd(params.loadings / scale, full_matrices=False)
         signs = np.sign(axes[np.abs(axes).argmax(0), np.arange(self.q)])
@@ -204,10 +218,10 @@ class FactorAnalysis:
         )
         return Normals(self.predict(data, params), covariances)
 
-    def impute(self, data: Any, params: FactorParams) -> Array:
+    def impute(self, data: Any, params: FactorParams) -> Any:
         rows = self._rows(data)
         expected = params.mean + self.predict(rows, params) @ params.loadings.T
-        return np.where(np.isnan(rows.x), expected, rows.x)
+        return restore(rows, np.where(np.isnan(rows.x), expected, rows.x))
 
     def _by_row(self, data: Any, params: FactorParams, read: Any) -> Array:
         def visit(chunk: Rows) -> Any:

@@ -65,7 +65,8 @@ class Block(NamedTuple):
         missing, ones = np.isnan(rows.x), np.sqrt(weights)
         x = np.where(missing, 0, rows.x - rows.frame.centre) * ones[:, None]
         seen, pattern = patterns(~missing)
-        return cls(ones, x, pattern, seen, np.bincount(pattern, weights), rows.frame)
+        counts = np.bincount(pattern, weights).astype(float)
+        return cls(ones, x, pattern, seen, counts, rows.frame)
 
 
 def chunks(rows: Rows, q: int) -> list[Rows]:

@@ -1,0 +1,138 @@
+"""Read the `fixed` argument, and work out what it leaves free."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from emkit import linalg
+from emkit.errors import DataError
+from emkit.models.state_space.equation import Equation, symmetric
+from emkit.protocols import Array
+
+AXES = {
+    "transition": "kk",
+    "transition_covariance": "kk",
+    "observation": "dk",
+    "observation_covariance": "dd",
+    "offset": "d",
+    "initial_mean": "k",
+    "initial_covariance": "kk",
+}
+COVARIANCES = [name for name in AXES if name.endswith("covariance")]
+
+
+def read(fixed: Any) -> dict[str, Any] | None:
+    """`fixed` as plain numbers and lists, so that models compare and print as values."""
+    if not isinstance(fixed, Mapping | None):
+        raise ValueError("fixed must be a dict of values, such as {'transition': [[1.0]]}.")
+    result = {}
+    for name, value in (fixed or {}).items():
+        if name not in AXES:
+            raise ValueError(f"fixed has {name!r}, but this model has {', '.join(AXES)}.")
+        try:
+            result[name] = np.asarray(value, dtype=float).tolist()
+        except (TypeError, ValueError):
+            raise ValueError(f"fixed: {name} must be a number or an array of them.") from None
+    return result or None
+
+
+def shaped(fixed: Mapping[str, Any], k: int, d: int) -> dict[str, Array]:
+    """The fixed values as checked arrays. NaN marks a free variance."""
+    known = {}
+    for name, given in fixed.items():
+        value, shape = np.array(given), tuple({"k": k, "d": d}[axis] for axis in AXES[name])
+        if value.ndim == 0:
+            value = (
+                np.full(shape, value)
+                if len(shape) == 1
+                else np.where(np.eye(shape[0], shape[1]), value, 0)
+            )
+        elif value.ndim == 1 and name in COVARIANCES:
+            value = np.diag(value)
+        if np.squeeze(value).shape != tuple(size for size in shape if size != 1):
+            raise DataError(
+                f"fixed: {name} has shape {np.shape(given)}, but with {k} state(s) and {d} "
+                f"column(s) it must be {shape}."
+            )
+        value = value.reshape(shape)
+        if name in COVARIANCES:
+            value = covariance(value, f"fixed: {name}", definite=name == "observation_covariance")
+        elif not np.isfinite(value).all():
+            raise DataError(
+                f"fixed: {name} must be finite. Only variances can be left free by NaN."
+            )
+        known[name] = value
+    for noise, mean in (("transition", "transition"), ("initial", "initial_mean")):
+        if is_singular(known.get(f"{noise}_covariance")) and mean not in known:
+            raise DataError(
+                f"fixed: {noise}_covariance is singular, so EM could never move {mean}. "
+                f"Fix {mean} too, or allow some variance."
+            )
+    return known
+
+
+def is_singular(matrix: Array | None) -> bool:
+    return matrix is not None and not linalg.is_positive_definite(np.nan_to_num(matrix, nan=1))
+
+
+def covariance(matrix: Array, place: str, definite: bool) -> Array:
+    """`matrix`, checked and exactly symmetric."""
+    free = np.isnan(linalg.diagonal(matrix))
+    filled = np.where(np.diag(free), 1, matrix)
+    if not np.isfinite(filled).all() or (filled - np.diag(free))[free].any():
+        raise DataError(
+            f"{place} must be finite, but for a free variance: NaN, with zeros beside it."
+        )
+    scale = np.sqrt(np.where(linalg.diagonal(filled) > 0, linalg.diagonal(filled), 1))
+    scaled = filled / scale / scale[:, None]
+    least = 1e-14 if definite else -1e-12
+    if np.abs(scaled - scaled.T).max() > 1e-6 or np.linalg.eigvalsh(scaled)[0] < least:
+        raise DataError(
+            f"{place} must be symmetric and positive {'' if definite else 'semi-'}definite."
+        )
+    return symmetric(matrix)
+
+
+def equations(known: dict[str, Array], k: int, centre: Array, floor: Array) -> tuple[Equation, ...]:
+    """The initial, transition and observation equations."""
+
+    def equation(name: str, base: Array, free: Any, floor: Array) -> Equation:
+        loose = np.isnan(known.get(f"{name}_covariance", np.full((len(base),) * 2, np.nan)))
+        return Equation(base, np.broadcast_to(free, base.shape[1]).copy(), loose, floor)
+
+    observation = known.get("observation", np.zeros((len(centre), k)))
+    offset = known.get("offset", centre)
+    level: Any = known.get("initial_mean", np.linalg.lstsq(observation, centre - offset)[0])
+    transition = known.get("transition", np.zeros((k, k)))
+    free = ["observation" not in known] * k + ["offset" not in known]
+    return (
+        equation("initial", level[:, None], "initial_mean" not in known, np.zeros(k)),
+        equation("transition", transition, "transition" not in known, np.zeros(k)),
+        equation("observation", np.column_stack([observation, offset]), free, floor),
+    )
+
+
+def n_symmetries(known: dict[str, Array], k: int) -> int:
+    """The dimension of the changes of state, x -> (I + X) x + s, that keep the fixed values.
+
+    They leave the likelihood as it is, so that many parameters are not free.
+    """
+    eye = np.eye(k)
+    rules: list[Any] = [np.zeros((1, k * k))]  # each row is linear in X, flattened
+    for name, value in known.items():
+        unit = np.nan_to_num(value) / (np.abs(np.nan_to_num(value)).max() or 1)
+        if name == "transition":
+            rules.append(np.kron(eye, unit.T) - np.kron(unit, eye))
+        elif name == "observation":
+            rules.append(np.kron(unit, eye))
+        elif name == "initial_mean":
+            rules.append(np.kron(eye, unit))
+        elif name in ("transition_covariance", "initial_covariance"):
+            generic = unit + np.diag(np.isnan(linalg.diagonal(value)) * np.sqrt(2 + np.arange(k)))
+            product = np.kron(eye, generic).reshape(k, k, -1)
+            rules.append((product + product.swapaxes(0, 1))[~np.isnan(value)])
+    count = k * k - np.linalg.matrix_rank(np.concatenate(rules))
+    if "transition" in known and not {"offset", "initial_mean"} & known.keys():
+        count += k - np.linalg.matrix_rank(known["transition"] - eye)  # a shift s that persists
+    return int(count)

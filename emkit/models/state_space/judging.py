@@ -1,0 +1,54 @@
+"""What may be wrong with a state-space fit, and how far rounding reaches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from emkit import linalg
+from emkit.models.linear import EPS, root
+from emkit.models.state_space.equation import Equation, Sums, Values
+from emkit.models.state_space.params import StateSpaceParams
+from emkit.models.state_space.plan import StateSpaceStats
+from emkit.protocols import Flaw
+
+UNBOUNDED = (
+    "Some outputs are predicted exactly, and only the guard holds observation_covariance up. Use "
+    "fewer states, drop a redundant column, or fix observation_covariance or initial_covariance."
+)
+AT_ZERO = "The likelihood is highest where {} is singular: some of that noise is zero."
+
+
+def flaws(stats: StateSpaceStats, params: StateSpaceParams) -> Iterator[Flaw]:
+    _, moves, outputs = stats.parts(params)
+    equation, sums, _ = outputs
+    # For each cell that is predicted exactly, the likelihood rises by 1/2 as log(floor) falls by 1.
+    if -linalg.diagonal(sums.evidence.by_covariance * equation.loose) @ equation.floor > 0.25:
+        yield Flaw(True, UNBOUNDED)
+        return
+    # A state's noise adds up over the steps, so a far smaller share of it still matters.
+    if _least_share(*moves) < max(1e-4 / sums.n**2, 1e-11):
+        yield Flaw(True, AT_ZERO.format("transition_covariance"), fatal=False, demotes=False)
+    if _least_share(*outputs) < 1e-7:
+        yield Flaw(True, AT_ZERO.format("observation_covariance"), fatal=False, demotes=False)
+
+
+def _least_share(equation: Equation, sums: Sums, values: Values) -> float:
+    """The least share of the estimated noise, over its directions, in all that hides it."""
+    if not (equation.loose.any() and sums.n):
+        return 1.0
+    precision = sums.evidence.precision / sums.n
+    if not equation.loose.all():
+        return float((values.covariance * precision)[equation.loose].min())
+    lower = root(values.covariance)
+    return float(np.linalg.eigvalsh(lower.T @ precision @ lower)[0])
+
+
+def rounding(stats: StateSpaceStats, params: StateSpaceParams) -> float:
+    """Each noise is known to the rounding of its sums and of its level."""
+    total = 0.0
+    for _, sums, values in stats.parts(params):
+        precision = np.abs(linalg.diagonal(sums.evidence.precision)) / max(sums.n, 1)
+        squares = linalg.diagonal(sums.tt) + sums.n * linalg.diagonal(values.covariance)
+        levels = values.coefficients**2 @ linalg.diagonal(sums.uu)
+        total += precision @ np.abs(squares) + np.sqrt(sums.n * precision * levels).sum()
+    return 16 * EPS * float(total)

@@ -1,0 +1,27 @@
+"""The parameters of a state-space model."""
+
+import attrs
+
+from emkit import tree
+from emkit.protocols import Array
+
+
+@attrs.frozen(eq=False)
+class StateSpaceParams:
+    """With k states x and d outputs y:
+
+        x[0] ~ N(initial_mean, initial_covariance)
+        x[t] ~ N(transition @ x[t - 1], transition_covariance)
+        y[t] ~ N(observation @ x[t] + offset, observation_covariance)
+
+    If `tied`, a fit keeps `initial_covariance` equal to `transition_covariance`.
+    """
+
+    transition: Array = tree.array("state", "state")
+    transition_covariance: Array = tree.array("state", "state", definite=True)
+    observation: Array = tree.array("column", "state")
+    observation_covariance: Array = tree.array("column", "column", definite=True)
+    offset: Array = tree.array("column")
+    initial_mean: Array = tree.array("state")
+    initial_covariance: Array = tree.array("state", "state", definite=True)
+    tied: bool = tree.static(default=False)
