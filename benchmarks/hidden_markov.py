@@ -1,4 +1,4 @@
-"""Hidden Markov models beside hmmlearn: python -m benchmarks.hidden_markov [table ...] [--write]."""
+"""Beside hmmlearn: python -m benchmarks.hidden_markov [table ...] [--write]."""
 
 import logging
 import sys
@@ -59,7 +59,12 @@ def time_iterations(label, k, lengths, n_iter, **chain):
     repeat = 2 if first > 0.5 else 9
     slow = min(first, best_time(theirs, repeat - 1))
     times = [best_time(ours, repeat), best_time(lambda: ours(1), repeat), slow]
-    return [label, k, *(f"{1e3 * t / n_iter:.3g}" for t in times), f"{slow / times[0]:.1f}"]
+    return [
+        label,
+        k,
+        *(f"{float(f'{1e3 * t / n_iter:.3g}'):g}" for t in times),
+        f"{slow / times[0]:.1f}",
+    ]
 
 
 def iterations(name, rows):
@@ -112,14 +117,14 @@ def best_of_30(family, k, x):
 
 def search():
     geyser, gaussian = reference.matrix("geyser.csv", "waiting"), families.Gaussian()
-    lung = reference.matrix("airquality.csv", "Temp").astype(int)
+    heat = reference.matrix("airquality.csv", "temp").astype(int)
     problems = [
         *(("geyser", gaussian, k, geyser) for k in (2, 3, 4)),
         ("geyser in thirds", families.Categorical(), 3, np.digitize(geyser, [65, 81])),
         ("nile", gaussian, 2, reference.matrix("nile.csv", "flow")),
         ("faithful", gaussian, 3, reference.FAITHFUL),
-        ("temperatures, Poisson", families.Poisson(), 3, lung),
-        *(("S&P 500", gaussian, k, reference.matrix("sp500.csv", "returns")) for k in (2, 3)),
+        ("temperatures, Poisson", families.Poisson(), 3, heat),
+        *(("S&P 500", gaussian, k, reference.matrix("sp500.csv", "ret")) for k in (2, 3)),
     ]
     rows = []
     for name, family, k, x in problems:

@@ -139,7 +139,8 @@ def test_zeros_that_the_data_respect_need_no_logarithms():
 def test_guessed_scales_that_drift_out_of_range_are_noticed():
     moves = np.full(2, 0.5), np.eye(2) * (1 - 2e-12) + 1e-12
     flipped = np.tile([[0, 0, -3.0, -3.0], [-3.0, -3.0, 0, 0]], 700)
-    assert banded.smooth(*moves, np.exp(flipped), np.array([0])) is None
+    with np.errstate(all="ignore"):
+        assert banded.smooth(*moves, 0, flipped, np.array([0])) is None
     expected = textbook.forward_backward(*map(log, moves), flipped)[2]
     assert_allclose(Markov(*moves, flipped).mean()[1], expected, rtol=1e-12)
 

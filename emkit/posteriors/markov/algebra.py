@@ -24,12 +24,13 @@ class Scaled:
     times: np.ufunc = np.multiply
 
     def __init__(self, transition: Array):
-        self.transposed = np.ascontiguousarray(transition.mT)
+        # A last row of ones makes the same product give each vector's sum.
+        self.augmented = np.concatenate([transition.mT, np.ones(transition[..., :1, :].shape)], -2)
 
-    def cost(self) -> float:
-        """Rough nanoseconds to advance one vector by one step."""
-        k: int = self.transposed.shape[-1]
-        return 0.7 * k + 0.03 * k * k
+    def cost(self) -> tuple[float, float]:
+        """Rough nanoseconds for a step: NumPy's overhead, and the work for each vector."""
+        k: int = self.augmented.shape[-1]
+        return 3500, 0.8 * k + 0.025 * k * k
 
     @staticmethod
     def rescale(v: Array, axis: Any) -> Array:
@@ -38,7 +39,12 @@ class Scaled:
 
     def push(self, v: Array, out: Array) -> None:
         """out[j] = sum over i of v[i] transition[i, j]."""
-        np.matmul(self.transposed, v, out=out)
+        np.matmul(self.augmented[..., :-1, :], v, out=out)
+
+    def step(self, v: Array, evidence: Array, out: Array) -> None:
+        """`push(rescale(times(v, evidence)))`."""
+        pushed = self.augmented @ (v * evidence)
+        np.divide(pushed[..., :-1, :], pushed[..., -1:, :], out=out)
 
     def product(self, left: Array, right: Array) -> Array:
         return left @ right
@@ -61,8 +67,9 @@ class Best(Scaled):
         self.spans = [slice(*pair) for pair in ends]
         self.moves = [log_transition[..., i, span, None] for i, span in enumerate(self.spans)]
 
-    def cost(self) -> float:
-        return 0.7 * len(self.spans) + 0.5 * sum(move.shape[-2] for move in self.moves)
+    def cost(self) -> tuple[float, float]:
+        k, n_moves = len(self.moves), sum(move.shape[-2] for move in self.moves)
+        return 4000 + 2000 * k, 0.7 * k + 0.3 * n_moves
 
     @staticmethod
     def rescale(v: Array, axis: Any) -> Array:
@@ -76,7 +83,11 @@ class Best(Scaled):
     def push(self, v: Array, out: Array) -> None:
         out.fill(-np.inf)
         for span, term in self.terms(v):
-            np.maximum(out[..., span, :], term, out=out[..., span, :])
+            best = out[..., span, :]
+            np.maximum(best, term, out=best)
+
+    def step(self, v: Array, evidence: Array, out: Array) -> None:
+        self.push(self.rescale(v + evidence, -2), out)
 
     def product(self, left: Array, right: Array) -> Array:
         terms = (left[..., i, None] + right[..., i, None, :] for i in range(len(self.spans)))
@@ -93,8 +104,9 @@ class Logs(Best):
 
     plus = np.logaddexp
 
-    def cost(self) -> float:
-        return 5 * super().cost()
+    def cost(self) -> tuple[float, float]:
+        overhead, work = super().cost()
+        return 3 * overhead, 4 * work
 
     def push(self, v: Array, out: Array) -> None:
         super().push(v, out)

@@ -2,62 +2,90 @@
 
 The forward recursion p[t + 1] = (p[t] * density[t]) @ transition is a triangular system of linear
 equations with 2k bands, and the backward recursion is its transpose. BLAS solves each in one call.
-It cannot rescale as it goes, so each step's scale is guessed beforehand and checked afterwards.
+It cannot rescale as it goes, so scales are guessed beforehand, and the range is checked afterwards.
 """
 
-import math
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from emkit.posteriors.independent import TINY
 from emkit.protocols import Array
 
-LONGEST = 3000  # steps in a sequence over which the guesses' errors seldom leave `RANGE`
-CELLS = 40_000  # log-densities, beyond which blocks are quicker
-RANGE = 1e240
-
-
-def suits(shape: tuple[int, ...], n_sequences: int) -> bool:
-    size, (k, n) = math.prod(shape), shape[-2:]
-    return size <= CELLS and size * k <= 32 * CELLS and n <= LONGEST * n_sequences
+CELLS, BANDS = 24_000, 400_000  # log-densities and band entries, beyond which blocks are quicker
+UNSCALED, LONGEST = 400, 4000  # steps that seldom leave `RANGE`, without and with guessed scales
+RANGE = 1e280
+Result = tuple[Array, Array, Array, Any]
 
 
 def smooth(
-    initial: Array, transition: Array, density: Array, starts: NDArray[np.intp]
-) -> tuple[Array, Array, Any] | None:
-    """The responsibilities, the expected moves divided by `transition`, and the log-likelihood.
+    initial: Array, transition: Array, leak: float, log_density: Array, starts: NDArray[np.intp]
+) -> Result | None:
+    """For the chain with `leak` added: the responsibilities, the expected first states and moves
+    divided by their probabilities, and the log-likelihood. None if this kernel does not suit."""
+    k, n = log_density.shape[-2:]
+    if log_density.size > min(CELLS, BANDS / (2 * k)) or n > LONGEST * len(starts):
+        return None
+    # A slice is several times quicker than an index array.
+    ends = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
+    initial, log_scale = initial + leak, np.maximum.reduce(log_density, -2, keepdims=True)
+    density = np.exp(log_density - log_scale)
 
-    None if the numbers came too close to the ends of floating point.
-    """
-    from scipy.linalg.blas import dtbsv
+    # Unknown (t, i) reaches unknown (t + 1, j), which lies k - i + j further on. Row i of
+    # `skewed` puts -transition[i] there, so that one product builds all the bands.
+    batch = initial.shape[:-1]
+    skewed = np.zeros((*batch, k, 2 * k * (k + 1) - 1))
+    np.subtract(-leak, transition, out=skewed[..., k : 2 * k])
+    skewed = skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
 
-    *batch, k, n = density.shape
-    ends = starts - 1
+    if n <= UNSCALED * len(starts) and (
+        found := _solve(initial, skewed, density, log_scale, *ends)
+    ):
+        return found
     # The guess is each step's probability given only the step before it.
     guess = np.empty(density.shape)
-    guess[..., 1:] = transition.mT @ (density / density.sum(-2, keepdims=True))[..., :-1]
-    guess[..., starts] = initial[..., None]
+    guess[..., 1:] = (transition + leak).mT @ (density / density.sum(-2, keepdims=True))[..., :-1]
+    guess[..., ends[0]] = initial[..., None]
     scale = (guess * density).sum(-2, keepdims=True)
-    density = density / scale
+    return _solve(initial, skewed, density / scale, log_scale + np.log(scale), *ends)
 
-    ahead, future = np.zeros((2, *batch, n, k))
-    ahead[..., starts, :] = initial[..., None, :]
-    future[..., ends, :] = density.mT[..., ends, :]
-    density[..., ends] = 0  # cuts the link to the next sequence, or the next candidate
-    # Unknown (t, i) reaches unknown (t + 1, j), which lies k - i + j further on.
-    skewed = np.zeros((*batch, k, k, 2 * k))
-    for i in range(k):
-        skewed[..., i, i, k - i : 2 * k - i] = -transition[..., i, :]
-    bands = (density.mT @ skewed.reshape(*batch, k, -1)).reshape(-1, 2 * k).T
-    for transposed, unknown in enumerate((ahead, future)):
-        dtbsv(2 * k - 1, bands, unknown.ravel(), lower=1, trans=transposed, diag=1, overwrite_x=1)
 
-    ahead, future = np.ascontiguousarray(ahead.mT), np.ascontiguousarray(future.mT)
+def _solve(
+    initial: Array, skewed: Array, density: Array, log_scale: Array, first: Any, last: Any
+) -> Result | None:
+    *batch, k, n = density.shape
+    bands = density.mT @ skewed
+    bands[..., last, :] = 0  # no link to the next sequence, or to the next candidate
+    bands = bands.reshape(-1, 2 * k).T
+    both = np.zeros((2, *batch, n, k))
+    both[0][..., first, :] = initial[..., None, :]
+    both[1][..., last, :] = density.mT[..., last, :]
+    solve, flat = _solver(), both.reshape(2, -1)
+    solve(2 * k - 1, bands, flat[0], 1, 0, 1, 0, 1, 1)  # lower, unit diagonal, in place
+    solve(2 * k - 1, bands, flat[1], 1, 0, 1, 1, 1, 1)  # and transposed
+
+    both = both.mT.copy()
+    ahead, future = both[0], both[1]
     resp = ahead * future
-    totals = resp.sum(-2, keepdims=True)  # along a sequence, all equal to its scaled likelihood
-    if not ahead.max() + future.max() < RANGE * min(totals.min(), 1):
+    totals = np.add.reduce(resp, -2, keepdims=True)  # each is its sequence's scaled likelihood
+    # What underflowed is negligible if no number is far above the likelihood.
+    if not flat.item(flat.argmax()) < RANGE * min(totals.item(totals.argmin()), 1):
         return None
     resp /= totals
-    pairs = (ahead * density / totals)[..., :-1] @ future[..., 1:].mT
-    return resp, pairs, np.log(scale).sum((-2, -1)) + np.log(totals[..., 0, starts]).sum(-1)
+    resp += TINY
+    future /= totals
+    ahead *= density
+    ahead[..., last] = 0
+    log_scale = log_scale.copy()
+    log_scale[..., first] += np.log(totals[..., first])
+    moves = ahead[..., :-1] @ future[..., 1:].mT
+    return resp, np.add.reduce(future[..., first], -1), moves, np.add.reduce(log_scale, (-2, -1))
+
+
+@functools.cache
+def _solver() -> Any:
+    from scipy.linalg.blas import dtbsv
+
+    return dtbsv

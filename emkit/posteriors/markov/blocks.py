@@ -10,6 +10,7 @@ needs the vector that the block before it ends with. There are two exact ways to
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,8 +26,11 @@ Advance = Callable[[int, Any, Any], None]  # (t, the blocks' states before step 
 
 WIDTH = 24_000  # floats in one step of all the blocks: its arrays then stay in the cache
 TILE = 1 << 17  # floats that are transposed at a time
-MEMORY = 128  # steps within which a chain is expected to forget
-CALLS, JOIN = 5000, 200  # rough nanoseconds: NumPy's overhead a step, and joining one block
+MEMORY = 64  # steps within which a chain is expected to forget
+
+
+def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return [function(item) for item in items]
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -45,15 +49,28 @@ class Grid:
     ) -> "Grid":
         """The quicker grid for log-densities of `shape`. It affects no result beyond rounding."""
         *batch, k, n = shape
-        steps = n * int(np.prod(batch))
+        vectors, (overhead, work) = n * math.prod(batch), algebra.cost()
         memory = min(MEMORY, int(np.diff(starts, append=n).max()))
-        long = min(n, max(steps * k // WIDTH, memory))
-        short = min(n, max(steps * k * k // (2 * WIDTH), int((steps * JOIN / CALLS) ** 0.5)))
-        by_transfer = 3 * short * CALLS + steps * k * algebra.cost()
-        # An odd length keeps a transposition's reads out of each other's cache lines.
-        if by_transfer < (long + memory) * CALLS + steps * algebra.cost():
-            return cls(starts, n, short | 1, 0, map)
-        return cls(starts, n, long | 1, max(1, k // 2), map)
+        join = 150 + 3 * k * work  # for each block
+
+        def sweeping(length: int) -> float:
+            return length * overhead + vectors * work
+
+        def transferring(length: int) -> float:
+            return sweeping(length) + vectors * ((k - 1) * work + join / length) + 30 * overhead
+
+        def odd(length: float) -> int:
+            """An odd length keeps a transposition's reads out of each other's cache lines."""
+            return min(n, max(int(length), vectors * k // WIDTH)) | 1
+
+        long = odd(math.sqrt(memory * vectors * work / overhead))
+        short = odd(max(math.sqrt(vectors * join / overhead / 2), vectors * k * k / WIDTH / 4))
+        map = map if vectors * k > long * WIDTH / 2 else in_turn  # threads need long calls
+        if transferring(short) + sweeping(short) < sweeping(long) * (1 + 1.5 * memory / long):
+            return cls(starts, n, short, 0, map)
+        # Mending is given up once it has cost about half as much as the alternative would.
+        rounds = max(memory / long, transferring(long) / sweeping(long) / 2)
+        return cls(starts, n, long, math.ceil(rounds), map)
 
     @property
     def width(self) -> int:
@@ -131,11 +148,13 @@ def recur(grid: Grid, algebra: Scaled, initial: Array, evidence: Array, way: int
     any_restart = restarts.max(1).tolist()
     shape, k = evidence.shape[1:], initial.shape[-1]
 
-    def advance(t: int, v: Array, out: Array, axis: Any = -2) -> None:
-        seen = algebra.rescale(algebra.times(v, evidence[t]), axis)
-        algebra.push(seen, out)
+    def restart(t: int, v: Array) -> None:
         if any_restart[t]:
-            out[..., restarts[t].nonzero()[0]] = initial[..., None]
+            v[..., restarts[t].nonzero()[0]] = initial[..., None]
+
+    def advance(t: int, v: Array, out: Array) -> None:
+        algebra.step(v, evidence[t], out)
+        restart(t, out)
 
     states = np.empty((grid.length + 1, *shape))
     states[0] = algebra.one
@@ -144,7 +163,10 @@ def recur(grid: Grid, algebra: Scaled, initial: Array, evidence: Array, way: int
         transfer = np.full((k, *shape), algebra.zero)
         transfer[range(k), ..., range(k), :] = algebra.one
         for t in range(grid.length):
-            advance(t, transfer, transfer, (0, -2))
+            seen = algebra.times(transfer, evidence[t])
+            algebra.push(seen if t % 2 else algebra.rescale(seen, (0, -2)), transfer)
+            restart(t, transfer)
+        algebra.rescale(transfer, (0, -2))
         matrices = np.moveaxis(transfer, (-1, 0), (0, -2))[::way]
         entries = _join(algebra, initial[..., None, :], np.ascontiguousarray(matrices[:-1]))
         states[0] = np.moveaxis(entries[::way, ..., 0, :], 0, -1)
@@ -164,14 +186,11 @@ def settle(
     if rounds:
         sweep(advance, states)
     for _ in range(rounds):
-        old, states[0] = states[0].copy(), np.roll(states[-1], way, -1)
-        if agree(states[0], old):
-            return True
-        check = 4
+        states[0], check = np.roll(states[-1], way, -1), 4
         for t in range(len(states) - 1):
             due = t in (check, len(states) - 2)
             if due:
-                old, check = states[t + 1].copy(), check + 4 + check // 4
+                old, check = states[t + 1].copy(), check + 6 + check // 4
             advance(t, states[t], states[t + 1])
             if due and agree(states[t + 1], old):
                 return True

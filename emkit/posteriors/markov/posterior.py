@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from emkit.posteriors.independent import one_hot
 from emkit.posteriors.markov import paths, smoothing
-from emkit.posteriors.markov.blocks import Map
+from emkit.posteriors.markov.blocks import Map, in_turn
 from emkit.protocols import Array
 
 
@@ -46,17 +46,20 @@ class Markov:
     log_density: Array
     collect: Callable[[Visits], Any] = lambda visits: visits
     starts: NDArray[np.intp] = attrs.field(default=(0,), converter=np.asarray)
-    map: Map = lambda function, items: [function(item) for item in items]
+    map: Map = in_turn
     _untempered: tuple[Visits, Any] | None = attrs.field(default=None, init=False)
 
     def mean(self, beta: float = 1.0) -> tuple[Visits, Any]:
         """Forward-backward."""
+        if beta == 1 and self._untempered:
+            return self._untempered
+        model = self.initial, self.transition, self.log_density
         if beta != 1:
-            tempered = self.initial**beta, self.transition**beta, beta * self.log_density
-            visits, log_sum = self._smooth(*tempered)
-            return visits, log_sum / beta
-        if self._untempered is None:
-            self._untempered = self._smooth(self.initial, self.transition, self.log_density)
+            model = self.initial**beta, self.transition**beta, beta * self.log_density
+        resp, first, moves, log_sum = smoothing.smooth(*model, self.starts, self.map)
+        if beta != 1:
+            return Visits(resp, first, moves), log_sum / beta
+        self._untempered = Visits(resp, first, moves), log_sum
         return self._untempered
 
     def mode(self) -> tuple[Visits, Any]:
@@ -92,13 +95,6 @@ class Markov:
             total = (first * np.log(np.where(first > 0, self.initial, 1))).sum(-1)
             total += (moves * np.log(np.where(moves > 0, self.transition, 1))).sum((-2, -1))
         return total + np.take_along_axis(self.log_density, path[..., None, :], -2).sum((-2, -1))
-
-    def _smooth(self, initial: Array, transition: Array, log_density: Array) -> tuple[Visits, Any]:
-        with np.errstate(all="ignore"):
-            resp, moves, loglik = smoothing.smooth(
-                initial, transition, log_density, self.starts, self.map
-            )
-        return Visits(resp, resp[..., self.starts].sum(-1) * (initial > 0), moves), loglik
 
     def _visits(self, path: NDArray[np.intp]) -> Visits:
         return Visits(one_hot(path, self.initial.shape[-1]), *self._count(path))

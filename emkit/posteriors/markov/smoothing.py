@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from emkit.posteriors.independent import LOG_TINY, softmax
 from emkit.posteriors.markov import banded
 from emkit.posteriors.markov.algebra import LOWEST, Logs, Scaled
-from emkit.posteriors.markov.blocks import Grid, Map, recur
+from emkit.posteriors.markov.blocks import TILE, Grid, Map, recur
 from emkit.protocols import Array
 
 # Densities are floored at exp(LOG_TINY) of a step's largest. That is far below LEAK squared, the
@@ -23,27 +23,26 @@ LEAK = 1e-55
 NEGLIGIBLE = 1e-15
 
 
+@np.errstate(all="ignore")
 def smooth(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp], map: Map
-) -> tuple[Array, Array, Any]:
-    """p(z[t] = j | x), the expected number of moves from i to j, and log p(x)."""
-    leaky = initial + LEAK, transition + LEAK
-    found = None
-    if banded.suits(log_density.shape, len(starts)):
-        density, offset = _densities(log_density)
-        found = banded.smooth(*leaky, density, starts)
-    if found is None:
-        grid = Grid.plan(Scaled(transition), log_density.shape, starts, map)
-        density, offset = grid.fold(log_density, _densities, 1.0)
-        found = _scaled(*leaky, density, grid)
-    resp, pairs, loglik = found
-    leaks = pairs.sum((-2, -1)) + (resp[..., starts].sum(-1) / leaky[0]).sum(-1)
-    moves, loglik = pairs * transition, np.asarray(loglik + offset)
-    doubt = ~(LEAK * leaks < NEGLIGIBLE)
-    if doubt.any():
+) -> tuple[Array, Array, Array, Any]:
+    """p(z[t] = j | x), the expected first states and moves, and log p(x)."""
+    # Along with `resp` come the expected counts, each divided by its probability.
+    found = banded.smooth(initial, transition, LEAK, log_density, starts)
+    resp, first, moves, loglik = found or _scaled(
+        initial + LEAK, transition + LEAK, log_density, starts, map
+    )
+    leaks = np.add.reduce(first + np.add.reduce(moves, -1), -1)
+    first *= initial
+    moves *= transition
+    sound = leaks < NEGLIGIBLE / LEAK
+    if not (sound.all() if sound.ndim else sound):
+        doubt, loglik = ~sound, np.array(loglik)
         logs = np.log(initial[doubt]), np.log(transition[doubt]), log_density[doubt]
         resp[doubt], moves[doubt], loglik[doubt] = _in_logs(*logs, starts, map)
-    return resp, moves, loglik[()]
+        first[doubt] = resp[doubt][..., starts].sum(-1) * (initial[doubt] > 0)
+    return resp, first, moves, loglik[()]
 
 
 def relative(log_density: Array) -> tuple[Array, Any]:
@@ -58,38 +57,38 @@ def _densities(log_density: Array) -> tuple[Array, Any]:
 
 
 def _scaled(
-    initial: Array, transition: Array, density: Array, grid: Grid
-) -> tuple[Array, Array, Any]:
-    """The responsibilities, the expected moves divided by `transition`, and the log-likelihood."""
+    initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp], map: Map
+) -> tuple[Array, Array, Array, Any]:
     ways = [(Scaled(transition), initial, 1), (Scaled(transition.mT), np.ones(initial.shape), -1)]
+    grid = Grid.plan(ways[0][0], log_density.shape, starts, map)
+    density, offset = grid.fold(log_density, _densities, 1.0)
     ahead, behind = grid.map(lambda way: recur(grid, way[0], way[1], density, way[2]), ways)
     # Joining blocks loses the scale of their first vectors, and the likelihood needs it.
     entering = np.roll(Scaled.rescale(ahead[-1] * density[-1], -2), 1, -1)
     ahead[0] = np.where(grid.first[0], initial[..., None], transition.mT @ entering)
+    unlinked = np.expand_dims(grid.first, tuple(range(1, density.ndim - 1)))
     used = grid.n - (grid.width - 1) * grid.length  # steps of the last block
-    any_first = grid.first.max(1).tolist()
+    size = max(4, TILE // 4 // density[0].size)
 
-    def combine(steps: range) -> tuple[Array, Any]:
-        pairs, loglik, t = np.zeros(transition.shape), 0.0, steps[0]
+    def combine(t: int) -> tuple[Array, Any]:
+        steps, padding = slice(t, t + size), (slice(max(used - t, 0), None), ..., -1)
+        filtered, future = density[steps] * ahead[steps], density[steps] * behind[steps]
+        evidence = np.add.reduce(filtered, -2, keepdims=True)
+        resp = np.multiply(filtered, behind[steps], out=behind[steps])
+        scale = np.reciprocal(np.add.reduce(resp, -2, keepdims=True))
+        resp *= scale
+        scale[1:] /= evidence[:-1]
+        np.copyto(scale, 0.0, where=unlinked[steps])
+        scale[padding], evidence[padding] = 0, 1
+        future *= scale
         previous = Scaled.rescale(ahead[t - 1] * density[t - 1], -2) if t else entering
-        divisor: Any = 1.0
-        for t in steps:
-            width = grid.width - (t >= used)
-            future, filtered = density[t] * behind[t], density[t] * ahead[t]
-            resp = np.multiply(filtered, behind[t], out=behind[t])
-            scale = np.reciprocal(np.add.reduce(resp, -2, keepdims=True))
-            resp *= scale
-            scale /= divisor
-            future *= scale * ~grid.first[t] if any_first[t] else scale
-            pairs += previous[..., :width] @ future[..., :width].mT
-            previous, divisor = filtered, np.add.reduce(filtered, -2, keepdims=True)
-            loglik += np.log(divisor[..., 0, :width]).sum(-1)
-        return pairs, loglik
+        moves = previous @ future[0].mT + (filtered[:-1] @ future[1:].mT).sum(0)
+        return moves, np.log(evidence).sum((0, -2, -1))
 
-    steps = range(grid.length)
-    parts = grid.map(combine, [steps[t : t + 32] for t in steps[::32]])
-    pairs, loglik = (sum(terms) for terms in zip(*parts, strict=True))
-    return grid.unfold(behind, spare=density), np.asarray(pairs), loglik
+    parts = grid.map(combine, range(0, grid.length, size))
+    moves, loglik = (np.sum(terms, 0) for terms in zip(*parts, strict=True))
+    resp = grid.unfold(behind, spare=density)
+    return resp, resp[..., starts].sum(-1) / initial, moves, loglik + offset
 
 
 def _in_logs(
