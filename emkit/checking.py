@@ -49,6 +49,35 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
             for place, step in sound:
                 others = [s for _, s in sound if s is not step]
                 law(place, step, [s for s in others if tree.same_frame(s.stats, step.stats)])
+        if getattr(model, "broadcasts", False):
+            _check_batches(problem, [step for _, step in sound[-2:]])
+
+
+def _check_batches(problem: Problem, steps: list[Step]) -> None:
+    """A model that `broadcasts` must treat each candidate in a batch as it would alone."""
+    steps = [step for step in steps if tree.same_frame(step.stats, steps[0].stats)]
+    q, (params, stats, *_) = problem.model.complete_loglik, steps[0]
+    batch = problem.e_step(tree.stack([step.params for step in steps]), batch=len(steps))
+    all_stats = tree.stack([step.stats for step in steps])
+    results = {
+        "e_step": (batch.objective, [step.objective for step in steps]),
+        "complete_loglik": (
+            [q(all_stats, params), q(stats, batch.params)],
+            [[q(step.stats, params) for step in steps], [q(stats, step.params) for step in steps]],
+        ),
+    }
+    for method, (together, apart) in results.items():
+        if _mismatch(np.array(together), np.array(apart)) is not None:
+            raise ModelCheckError(
+                f"The model says it broadcasts, but {method} mixes candidates up."
+            )
+    # An iterative M-step may stop sooner in a batch, so a batch is compared with its own halves.
+    alone = [tree.stack([(step.stats, step.params)]) for step in steps]
+    for i, pair in enumerate(alone):
+        together = tree.take(problem.m_step(all_stats, batch.params), [i])
+        gap = q(pair[0], together) - q(pair[0], problem.m_step(*pair))
+        if not abs(gap) <= 1e-6 * (1 + abs(steps[i].objective)):
+            raise ModelCheckError("The model says it broadcasts, but m_step mixes candidates up.")
 
 
 def _fail(law: int, place: str, finding: str) -> NoReturn:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.algorithms import Algorithm, Anderson
+from emkit.algorithms.quasi_newton import QuasiNewton
 from emkit.conclusion import conclude, rescue
 from emkit.errors import ConvergenceWarning, DegenerateError
 from emkit.execution import Limits, Problem, Run
@@ -56,7 +57,8 @@ def fit(
     data
         Whatever the model takes.
     algorithm : Algorithm, optional
-        By default `Anderson()`, accelerated EM. `EM()` is the textbook iteration.
+        By default `Anderson()`, accelerated EM, or `QuasiNewton()` for a model that has a `chart`.
+        `EM()` is the textbook iteration.
     start : parameters, Fit or Start, optional
         Parameters, or an earlier fit, for one run from there. By default, `starts.Search()`.
     tol : float or a rule from `emkit.stopping`
@@ -87,7 +89,8 @@ def fit(
     KeyboardInterrupt
         After Ctrl-C. Its `fit` attribute is the best fit so far, or None if there was none yet.
     """
-    algorithm = Anderson() if algorithm is None else algorithm
+    if algorithm is None:
+        algorithm = QuasiNewton() if hasattr(model, "chart") else Anderson()
     _check_arguments(model, algorithm, start, tol, max_iter, workers)
     is_seed = isinstance(rng, int | np.integer)
     seed = int(rng if is_seed else np.random.default_rng(rng).integers(2**63))

@@ -73,6 +73,17 @@ class Flaw(NamedTuple):
     demotes: bool = True
 
 
+class Chart(Protocol):
+    """Free coordinates u about some parameters, in which the information is near the identity."""
+
+    size: int
+
+    def params(self, u: Array) -> Any: ...
+
+    def gradient(self, stats: Any, u: Array) -> Array:
+        """Of Q plus the log prior."""
+
+
 class Extras(Protocol):
     """The optional methods of a model. Write any subset. `data` is what `prepare` returned."""
 
@@ -130,6 +141,12 @@ class Extras(Protocol):
 
     def propose(self, problem: Any, effort: float) -> Iterable[Any]:
         """Parameters to start from, in place of the default search's."""
+
+    def chart(self, stats: Any, params: Any) -> Chart:
+        """It buys `QuasiNewton`, for models whose maximum often has a variance at zero."""
+
+    def loosen(self, stats: Any, params: Any) -> Any:
+        """Parameters moved off a boundary, such as a probability of 0, that SEM could not leave."""
 
     def standard_form(self, params: Any) -> Any:
         """The conventional one among parameters that have the same likelihood."""

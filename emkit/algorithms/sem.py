@@ -107,6 +107,8 @@ def draws(problem: Problem, params: Any, n: int, shares: Any = None) -> Iterator
             proposal = problem.m_step(drawn, params)
         except DegenerateError:
             continue
+        if drawn is step.stats and hasattr(problem.model, "loosen"):
+            proposal = problem.model.loosen(drawn, proposal)
         is_degenerate = problem.is_degenerate(step._replace(params=proposal, stats=drawn))
         if was_degenerate or not is_degenerate:
             params, stats, was_degenerate = proposal, drawn, is_degenerate
