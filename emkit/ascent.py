@@ -1,5 +1,6 @@
 """The one monotonicity check."""
 
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
     """
     previous: Any = -np.inf if before is None or not after.ascent else before.objective
     value = after.objective
+    if isinstance(value, float) and previous - SLACK * abs(previous) <= value and isfinite(value):
+        return
     good = (value >= previous) & (abs(value) < np.inf)
-    if good.all() if isinstance(good, np.ndarray) else good:
+    if np.all(good):
         return
     if np.any(value == np.inf):
         raise DegenerateError("The likelihood is infinite: the fit has collapsed onto some rows.")

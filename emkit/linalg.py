@@ -1,5 +1,7 @@
 """Linear algebra on stacks of matrices, where one bad matrix must not spoil the others."""
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,7 +24,7 @@ def diagonal_matrices(entries: Array) -> Array:
 def cholesky(matrices: Array) -> Array:
     """Lower factors. A matrix that is not positive definite gets NaN in its last entry."""
     try:
-        return np.asarray(np.linalg.cholesky(matrices), dtype=float)
+        return cast(Array, np.linalg.cholesky(matrices))
     except np.linalg.LinAlgError:  # NumPy does not say which one failed
         lower = np.zeros_like(matrices)
         with np.errstate(all="ignore"):
@@ -45,7 +47,7 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
     lower = cholesky(covariances)
     pivots = diagonal(lower)
     d = lower.shape[-1]
-    log_det = 2 * np.log(pivots).sum(-1)
+    log_det = 2 * np.add.reduce(np.log(pivots), -1)
     if lower.size > 16 * d**3:  # many small matrices: a loop over rows beats one call for each
         inverse = diagonal_matrices(1 / pivots)
         for i in range(1, d):
@@ -53,7 +55,7 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
             inverse[..., i, :i] = known / -pivots[..., i, None]
         return inverse, log_det
     # Inverting the upper factor needs no pivoting, so the columns' units cannot matter.
-    return np.asarray(np.linalg.inv(lower.mT), dtype=float).mT, log_det
+    return cast(Array, np.linalg.inv(lower.mT).mT), log_det
 
 
 def raise_to_floor(matrices: Array, floor: Array) -> Array:

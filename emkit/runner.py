@@ -40,7 +40,7 @@ def climb(
                 uphill.clear()
                 recent.clear()
             uphill.append(run.objective[-1])
-            recent.append(step._replace(stats=None))
+            recent.append(Step(step.params, None, *step[2:]))  # statistics can be large
             if watch and watch(run):
                 run.message = "The callback stopped the run."
                 break

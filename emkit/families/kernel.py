@@ -98,7 +98,7 @@ def proportions(counts: Array) -> Array:
     An extrapolated count can overshoot zero. It is reflected, because EM never leaves a zero.
     """
     counts = np.abs(counts) + 1e-300
-    shares: Array = counts / counts.sum(-1, keepdims=True)
+    shares: Array = counts / np.add.reduce(counts, -1, keepdims=True)
     return shares
 
 

@@ -71,7 +71,7 @@ class Independent:
         return self.collect(resp if self.weights is None else resp * self.weights)
 
     def _total(self, by_row: Array) -> Any:
-        return (by_row if self.weights is None else by_row * self.weights).sum(-1)
+        return np.add.reduce(by_row if self.weights is None else by_row * self.weights, -1)
 
 
 def softmax(log_joint: Array) -> tuple[Array, Array]:
