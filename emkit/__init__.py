@@ -29,7 +29,7 @@ from emkit.errors import (
 )
 from emkit.execution import Batches, Limits, Problem, Step
 from emkit.fitting import fit
-from emkit.inference import select, standard_errors, summary
+from emkit.inference import bootstrap, likelihood_ratio_test, select, standard_errors, summary
 from emkit.models import (
     BinomialMixture,
     FactorAnalysis,
@@ -45,6 +45,7 @@ from emkit.models import (
 from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
 from emkit.result import Fit
 from emkit.starts import Start
+from emkit.storage import load, save
 from emkit.streaming import Stream
 
 __version__ = "0.1.0"
@@ -89,9 +90,13 @@ __all__ = [
     "StateSpaceParams",
     "Step",
     "Stream",
+    "bootstrap",
     "check_model",
     "families",
     "fit",
+    "likelihood_ratio_test",
+    "load",
+    "save",
     "select",
     "standard_errors",
     "starts",

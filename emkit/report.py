@@ -29,9 +29,7 @@ class Page(NamedTuple):
 
     def html(self) -> str:
         def tagged(tag: str, texts: Sequence[str]) -> str:
-            # A notebook would typeset what lies between two dollar signs.
-            escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
-            return "".join(f"<{tag}>{text}</{tag}>" for text in escaped)
+            return "".join(f"<{tag}>{_escaped(text)}</{tag}>" for text in texts)
 
         head, *body = self.table
         rows = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in body)
@@ -112,6 +110,16 @@ def describe(fit: Any) -> str:
             labels = axis_labels(leaf, metadata, fit.layout)
             lines += ["", *_table(leaf_name(path), np.asarray(leaf), labels)]
     return "\n".join(lines)
+
+
+def describe_html(fit: Any) -> str:
+    """The same for a notebook."""
+    return f"<pre>{_escaped(describe(fit))}</pre>"
+
+
+def _escaped(text: str) -> str:
+    # A notebook would typeset what lies between two dollar signs.
+    return html.escape(text).replace("$", "<span>$</span>")
 
 
 def leaf_name(path: str) -> str:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from emkit import report, tree
 from emkit.algorithms import Anderson
-from emkit.errors import DataError, DegenerateError, MissingMethodError
+from emkit.errors import DegenerateError, MissingMethodError
 from emkit.execution import Limits, Problem, Run, Step
 from emkit.execution.problem import computing
-from emkit.inference.chart import Chart
-from emkit.inference.estimates import Estimates, check_level, entries
+from emkit.inference.chart import STUCK, Chart
+from emkit.inference.estimates import Estimates, check_data, check_level, entries
 from emkit.inference.information import UNEVEN, Information, information
 from emkit.protocols import Array
 from emkit.result import Fit
@@ -190,14 +190,6 @@ def _summit(problem: Problem, fit: Fit) -> Step:
     return run.last
 
 
-def check_data(fit: Fit, loglik: float) -> None:
-    if not abs(loglik - fit.loglik) <= 1e-6 * (1 + abs(fit.loglik)):
-        raise DataError(
-            f"This data has log-likelihood {loglik:.6f}, but the fit's is {fit.loglik:.6f}. Pass "
-            "the data that was fitted, with its weights and labels."
-        )
-
-
 def _status(chart: Chart, found: Information, known: NDArray[np.bool_]) -> NDArray[np.str_]:
     spread = found.directions / np.sqrt(np.where(known, found.observed, found.doubt))
     status = np.full(len(chart.centre), "free", "U12")
@@ -205,7 +197,7 @@ def _status(chart: Chart, found: Information, known: NDArray[np.bool_]) -> NDArr
     for i in np.flatnonzero(status == "unidentified"):
         if _is_vanishing(chart, i):
             status[i] = "boundary"
-    status[_lengths(found.directions) * chart.length < 0.05 * chart.reach] = "boundary"
+    status[_lengths(found.directions) * chart.length < STUCK * chart.reach] = "boundary"
     status[chart.reach == 0] = "fixed"
     return status
 

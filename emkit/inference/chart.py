@@ -19,6 +19,7 @@ from emkit.protocols import Array
 EPS = float(np.finfo(float).eps)
 FINE = 64  # slopes are taken over this fraction of a step
 RANK = 1e-5  # the least independence between two parameters' moves that is not rounding
+STUCK = 0.01  # a parameter that moves less than this share of its reach is on a boundary
 SLOPE = 1e-2  # a steeper Q, in nats a standard error, is not at a maximum in that direction
 
 
@@ -85,7 +86,8 @@ class Chart:
         tangents = np.transpose([move.tangent for move in moves])
         allowed = self._allowed(tangents, np.array([move.slope for move in moves]))
         sizes = abs(tangents).max(1)
-        moving = (tangents[sizes > 0] / sizes[sizes > 0, None]) @ allowed
+        inside = sizes > STUCK * self.reach
+        moving = (tangents[inside] / sizes[inside, None]) @ allowed
         r, pivots = qr(moving.T, mode="r", pivoting=True)
         free = pivots[: np.sum(abs(r.diagonal()) > RANK)]
         columns = []

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit import report, tree
+from emkit.errors import DataError
 from emkit.protocols import Array
 
 MOST_ROWS = 400
@@ -39,6 +40,14 @@ def entries(fit: Any) -> Iterator[Entry]:
 def check_level(level: float) -> None:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
+
+
+def check_data(fit: Any, loglik: float) -> None:
+    if not abs(loglik - fit.loglik) <= 1e-6 * (1 + abs(fit.loglik)):
+        raise DataError(
+            f"This data has log-likelihood {loglik:.6f}, but the fit's is {fit.loglik:.6f}. Pass "
+            "the data that was fitted, with its weights and labels."
+        )
 
 
 class Estimates(report.Tabular):

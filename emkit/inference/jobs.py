@@ -1,7 +1,7 @@
 """Many independent fits, in series or on an executor."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, as_completed
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, Future, as_completed
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,28 +13,50 @@ from emkit.result import Fit
 J = TypeVar("J")
 R = TypeVar("R")
 
+BATCHES = 100
+
 
 def run_all(
-    function: Callable[[J], R], jobs: Sequence[J], executor: Executor | None, progress: bool | None
+    function: Callable[[J], R],
+    jobs: Sequence[J],
+    executor: Executor | None,
+    progress: bool | None,
+    sizes: Sequence[int] | None = None,
 ) -> list[R]:
-    """`function` of each job, in order. Jobs carry their own seeds, so the executor is moot."""
-    with progress_bar(progress, "fits", len(jobs)) as tick:
-        tick = tick or (lambda count: None)
-        if executor is None:
-            results = []
-            for job in jobs:
-                results.append(function(job))
-                tick(len(results))
-            return results
-        futures = [executor.submit(function, job) for job in jobs]
+    """`function` of each job, in order. `sizes` tells the progress bar how many fits each holds.
+
+    Jobs carry their own seeds, so the results do not depend on the executor.
+    """
+    sizes = sizes or [1] * len(jobs)
+    results: dict[int, R] = {}
+    futures: dict[Future[R], int] = {}
+    finished: Iterable[tuple[int, R]]
+    with progress_bar(progress, "fits", sum(sizes)) as tick:
         try:
-            for count, future in enumerate(as_completed(futures), 1):
-                future.result()
-                tick(count)
+            if executor is None:
+                finished = enumerate(map(function, jobs))
+            else:
+                futures.update((executor.submit(function, job), i) for i, job in enumerate(jobs))
+                finished = ((futures[f], f.result()) for f in as_completed(futures))
+            done = 0
+            for i, result in finished:
+                results[i], done = result, done + sizes[i]
+                if tick:
+                    tick(done)
         finally:  # after an error or Ctrl-C, leave nothing queued on the caller's executor
             for future in futures:
                 future.cancel()
-        return [future.result() for future in futures]
+    return [results[i] for i in range(len(jobs))]
+
+
+def run_batched(
+    function: Callable[[range], list[R]], n: int, executor: Executor | None, progress: bool | None
+) -> list[R]:
+    """The results for 0 to n - 1, in batches that share the cost of sending and reading data."""
+    size = -(-n // BATCHES)
+    batches = [range(i, min(i + size, n)) for i in range(0, n, size)]
+    parts = run_all(function, batches, executor, progress, [len(batch) for batch in batches])
+    return [result for part in parts for result in part]
 
 
 def fit_options(options: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
@@ -54,6 +76,11 @@ def draw_seed(rng: Any) -> int:
     """A whole number that replays `rng`, which is as in SciPy."""
     is_seed = isinstance(rng, int | np.integer)
     return int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
+
+
+def stream(seed: int, number: int) -> np.random.Generator:
+    """One job's randomness: not that of `default_rng(seed)`, which may have made the data."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1 << 31, number)))
 
 
 def check_count(name: str, value: Any, least: int) -> None:

@@ -197,7 +197,7 @@ def _held_out(fit: Fit, folds: int, options: dict[str, Any]) -> float:
     """The cross-validated log-likelihood. Each fold searches afresh: `fit` has seen them all."""
     units = units_of(fit.problem(), fit.data, "Cross-validation")
     total = 0.0
-    for i, held in enumerate(units.folds(folds, np.random.default_rng(fit.seed))):
+    for i, held in enumerate(units.folds(folds, jobs.stream(fit.seed, 0))):
         part = jobs.fit_quietly(fit.model, units.take(units.counts - held), fit.seed, options)
         if part.status == "degenerate" or columns.shared_layout([fit.layout, part.layout]):
             raise DegenerateError(f"Without fold {i}: {part.message or ' '.join(part.notes)}")

@@ -1,6 +1,7 @@
 """Four-method models as users write them, each with its own kind of tree and its own shortcuts."""
 
 import dataclasses
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -150,3 +151,23 @@ class Gaussians:
 
     def n_units(self, x):
         return len(x)
+
+
+class Chances(NamedTuple):
+    chances: np.ndarray
+
+
+class Geometric:
+    """A family, written the short way."""
+
+    def features(self, rows):
+        return np.array([np.ones(len(rows)), rows.x[:, 0] - 1])
+
+    def natural(self, params):
+        return np.log([params.chances, 1 - params.chances]).T
+
+    def m_step(self, stats, params):
+        return Chances(stats[:, 0] / stats.sum(1))
+
+    def sample(self, params, labels, rng):
+        return rng.geometric(params.chances[labels])

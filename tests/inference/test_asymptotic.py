@@ -11,7 +11,7 @@ import emkit
 from emkit import GaussianMixture, Mixture, Rows, standard_errors, summary, tree
 from emkit.families import Poisson
 from examples import random_intercept
-from tests.inference import plugins
+from tests.inference import plugins, zoo
 from tests.reference import FAITHFUL, cases, matrix
 
 EXPECTED = {
@@ -171,3 +171,20 @@ def test_an_unfinished_fit_other_data_and_a_huge_model_are_refused():
     wide = np.random.default_rng(0).normal(size=(200, 64))
     with pytest.raises(ValueError, match="stop at 2000"):
         standard_errors(fitted(GaussianMixture(1), wide))
+
+
+@pytest.mark.parametrize("name", zoo.BUILT_IN)
+def test_errors_predict_the_fall_of_the_objective_in_every_model(name):
+    """One standard error along any line of the covariance costs half a nat, to second order."""
+    fit = zoo.fitted(name)
+    result, problem = summary(fit), fit.problem()
+    if "boundary" not in result.status:
+        assert result.rank == fit.n_params
+    if name == "VEV" or "unidentified" in result.status:  # a line would leave the valid parameters
+        return
+    centre, covariance = tree.flatten(fit.params), np.nan_to_num(result.covariance)
+    for i in np.flatnonzero(result.status == "free")[::3]:
+        move = 0.01 * covariance[i] / np.sqrt(covariance[i, i])
+        points = (tree.unflatten(fit.params, centre + t * move) for t in (-1, 0, 1))
+        low, top, high = (problem.e_step(params).objective for params in points)
+        assert (2 * top - low - high) / 0.01**2 == pytest.approx(1, rel=1e-3)
