@@ -1,6 +1,5 @@
 """Coordinates for `QuasiNewton`, in which a singular covariance is an ordinary point."""
 
-import attrs
 import numpy as np
 
 from emkit import linalg
@@ -15,11 +14,11 @@ class StateSpaceChart:
     """The charts of the three equations, side by side."""
 
     def __init__(self, stats: StateSpaceStats, params: StateSpaceParams):
-        self.tied, self.charts = params.tied, []
-        for i, (equation, sums, values) in enumerate(stats.parts(params)):
-            if self.tied and i == 0:
-                equation = attrs.evolve(equation, loose=np.zeros_like(equation.loose))
-            self.charts.append(_EquationChart(equation, sums.evidence, values))
+        self.tied = params.tied
+        self.charts = [
+            _EquationChart(equation, sums.evidence, values)
+            for equation, sums, values in stats.parts(params)
+        ]
         self.ends = np.cumsum([chart.size for chart in self.charts])
         self.size = int(self.ends[-1])
 
@@ -27,10 +26,7 @@ class StateSpaceChart:
         return pack(map(_EquationChart.values, self.charts, np.split(u, self.ends)), self.tied)
 
     def gradient(self, stats: StateSpaceStats, u: Array) -> Array:
-        first, moves, outputs = (sums.evidence for sums in stats.sums)
-        if self.tied:
-            moves = moves._replace(by_covariance=moves.by_covariance + first.by_covariance)
-        parts = self.charts, (first, moves, outputs), np.split(u, self.ends)
+        parts = self.charts, [sums.evidence for sums in stats.sums], np.split(u, self.ends)
         return np.concatenate(list(map(_EquationChart.gradient, *parts)))
 
 
@@ -41,8 +37,10 @@ class _EquationChart:
     """
 
     def __init__(self, equation: Equation, evidence: Evidence, values: Values):
-        self.origin, self.free, noise = values.coefficients, equation.free, values.covariance
-        n, loose, variances = max(evidence.n, 1), equation.loose, linalg.diagonal(noise)
+        self.origin, noise = values
+        self.free = equation.free & (linalg.diagonal(evidence.moments) > 0)
+        n, loose = max(evidence.n, 1), equation.loose & (evidence.n > 0)
+        variances = linalg.diagonal(noise)
         # The noise, with all that hides it from view: finite even for a state that is never seen.
         precision = evidence.precision / n + np.diag(1e-8 / np.where(variances > 0, variances, 1))
         self.left = _inverse_root(precision)

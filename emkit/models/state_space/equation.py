@@ -32,17 +32,18 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(
-        cls, pulls: Array, precision: Array, moments: Any, gradient: Any = None, n: Any = None
+        cls, pulls: Array, precision: Array, means: Array, spread: Any = 0.0, link: Any = 0.0
     ) -> "Evidence":
-        """By default the one regressor is 1, and the equation is used once for each pull."""
-        precision = symmetric(precision)
-        return cls(
-            float(len(pulls) if n is None else n),
-            symmetric(moments),
-            pulls.sum(0)[:, None] if gradient is None else gradient,
-            (pulls.T @ pulls - precision) / 2,
-            precision,
-        )
+        """From each use's pull and mean regressors, and three sums over the uses.
+
+        The last regressor is known. The others have the posterior covariance `spread`, and the
+        covariance -S `link` with a noise whose own is S.
+        """
+        moments, gradient, precision = means.T @ means, pulls.T @ means, symmetric(precision)
+        moments[:-1, :-1] += spread
+        gradient[:, :-1] -= link
+        by_covariance = (pulls.T @ pulls - precision) / 2
+        return cls(float(len(pulls)), symmetric(moments), gradient, by_covariance, precision)
 
 
 class Sums(NamedTuple):
@@ -93,14 +94,20 @@ class Equation:
     def q(self, sums: Sums, values: Values) -> float:
         # Noise that no free parameter touches is left out, since its variance may be zero.
         index = np.flatnonzero(self.loose.any(1) | self.free.any())
-        if not len(index):
+        if not (len(index) and sums.n):
             return 0.0
         block = np.ix_(index, index)
         whitener, log_det = linalg.whitener(values.covariance[block])
         squares = np.vdot(whitener @ self.scatter(sums, values.coefficients)[block], whitener)
         return -0.5 * float(sums.n * log_det + squares)
 
-    def coefficients(self, sums: Sums, previous: Array) -> Array:
+    def fit(self, sums: Sums, previous: Values) -> Values:
+        """The M-step."""
+        coefficients = self._coefficients(sums, previous.coefficients)
+        scatter = self.scatter(sums, coefficients)
+        return Values(coefficients, self._covariance(scatter, sums, previous.covariance))
+
+    def _coefficients(self, sums: Sums, previous: Array) -> Array:
         """Least squares for the free columns. A direction that no step informs stays as it was."""
         free = self.free & (linalg.diagonal(sums.uu) > 0)
         result = previous.copy()
@@ -112,7 +119,7 @@ class Equation:
             result[:, free] += np.linalg.lstsq(gram, unexplained.T, PRECISION)[0].T / scale
         return result
 
-    def covariance(self, scatter: Array, sums: Sums, previous: Array) -> Array:
+    def _covariance(self, scatter: Array, sums: Sums, previous: Array) -> Array:
         """The mean scatter where that is free, above the floor; `previous` if rounding hides it."""
         if not (sums.n > 0 and self.loose.any() and np.isfinite(scatter).all()):
             return previous
@@ -125,10 +132,6 @@ class Equation:
         if self.floor.all() and not linalg.is_positive_definite(estimate - np.diag(self.floor)):
             estimate = linalg.raise_to_floor(estimate, self.floor)
         return estimate if linalg.is_positive_definite(estimate - np.diag(error)) else previous
-
-    @property
-    def n_params(self) -> int:
-        return len(self.base) * int(self.free.sum()) + int(np.triu(self.loose).sum())
 
 
 def symmetric(matrices: Array) -> Array:

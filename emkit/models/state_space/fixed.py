@@ -97,20 +97,26 @@ def covariance(matrix: Array, place: str, definite: bool) -> Array:
 def equations(known: dict[str, Array], k: int, centre: Array, floor: Array) -> tuple[Equation, ...]:
     """The initial, transition and observation equations."""
 
-    def equation(name: str, base: Array, free: Any, floor: Array) -> Equation:
+    def equation(name: str, bases: dict[str, Array], floor: Any = 0.0) -> Equation:
+        base = np.hstack(list(bases.values()))
+        free = np.array([key not in known for key, part in bases.items() for _ in part.T])
         loose = np.isnan(known.get(f"{name}_covariance", np.full((len(base),) * 2, np.nan)))
-        return Equation(base, np.broadcast_to(free, base.shape[1]).copy(), loose, floor)
+        return Equation(base, free, loose, np.full(len(base), floor))
 
     observation = known.get("observation", np.zeros((len(centre), k)))
     offset = known.get("offset", centre)
     level: Any = known.get("initial_mean", np.linalg.lstsq(observation, centre - offset)[0])
     transition = known.get("transition", np.zeros((k, k)))
-    free = ["observation" not in known] * k + ["offset" not in known]
     return (
-        equation("initial", level[:, None], "initial_mean" not in known, np.zeros(k)),
-        equation("transition", transition, "transition" not in known, np.zeros(k)),
-        equation("observation", np.column_stack([observation, offset]), free, floor),
+        equation("initial", {"initial_mean": level[:, None]}),
+        equation("transition", {"transition": transition, "initial_mean": level[:, None]}),
+        equation("observation", {"observation": observation, "offset": offset[:, None]}, floor),
     )
+
+
+def n_free(name: str, known: dict[str, Array], value: Array) -> int:
+    free = np.isnan(known[name]) if name in known else np.ones(value.shape, bool)
+    return int((np.triu(free) if name in COVARIANCES else free).sum())
 
 
 def n_symmetries(known: dict[str, Array], k: int) -> int:

@@ -17,7 +17,7 @@ from emkit.models.arguments import read_start, whole_number
 from emkit.models.linear import Normals
 from emkit.models.state_space import fixed, judging, plan, scan, start
 from emkit.models.state_space.chart import StateSpaceChart
-from emkit.models.state_space.equation import symmetric
+from emkit.models.state_space.equation import Equation, symmetric
 from emkit.models.state_space.outputs import Series
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.plan import Plan, StateSpaceStats
@@ -69,15 +69,15 @@ class LinearStateSpace:
     def e_step(self, data: Any, params: StateSpaceParams) -> tuple[StateSpaceStats, float]:
         def visit(series: Series) -> tuple[StateSpaceStats, float]:
             smoothed = smooth(series, params)
-            return series.frame.stats(smoothed.evidence, params), smoothed.loglik
+            return StateSpaceStats.of(smoothed.evidence, params, series.frame), smoothed.loglik
 
         return sum_chunks(visit, [data] if isinstance(data, Series) else self.split(data))
 
     def m_step(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceParams:
-        return plan.m_step(stats, params)
+        return plan.pack([Equation.fit(*part) for part in stats.parts(params)], params.tied)
 
     def complete_loglik(self, stats: StateSpaceStats, params: StateSpaceParams) -> float:
-        return sum(equation.q(sums, values) for equation, sums, values in stats.parts(params))
+        return sum(Equation.q(*part) for part in stats.parts(params))
 
     def _known(self, d: int) -> dict[str, Array]:
         """Every value that is not estimated, those that the options imply too."""
@@ -162,10 +162,8 @@ class LinearStateSpace:
         return judging.rounding(stats, params)
 
     def n_params(self, params: StateSpaceParams) -> int:
-        d = len(params.offset)
-        known = self._known(d)
-        equations = fixed.equations(known, self.k, np.zeros(d), np.zeros(d))
-        count = sum(equation.n_params for equation in equations)
+        known = self._known(len(params.offset))
+        count = sum(fixed.n_free(name, known, getattr(params, name)) for name in fixed.AXES)
         return count - params.tied * self.k * (self.k + 1) // 2 - fixed.n_symmetries(known, self.k)
 
     # Using a fit. Given `Sequences`, each method returns a list with an entry a sequence.

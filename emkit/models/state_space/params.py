@@ -14,7 +14,7 @@ class StateSpaceParams:
         x[t] ~ N(transition @ x[t - 1], transition_covariance)
         y[t] ~ N(observation @ x[t] + offset, observation_covariance)
 
-    If `tied`, a fit keeps `initial_covariance` equal to `transition_covariance`.
+    If `tied`, a fit keeps `initial_covariance` at what k steps of transition noise build up.
     """
 
     transition: Array = tree.array("state", "state")

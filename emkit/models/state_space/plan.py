@@ -1,4 +1,11 @@
-"""The three equations of a model on its training data, and the steps that involve them all."""
+"""The three equations of a model, and the way from parameters to their values and back.
+
+A single sequence cannot tell how widely first states vary, and a free `initial_covariance` lets
+the likelihood grow without bound. `tied` parameters take the first state to be `initial_mean` plus
+the transition noise of k steps, which is enough to reach every direction that it ever reaches.
+Those steps are further uses of the transition equation, whose last regressor flags the first
+state; the initial equation then has none.
+"""
 
 from typing import Any
 
@@ -7,20 +14,18 @@ import numpy as np
 
 from emkit import tree
 from emkit.models.linear import Frame
-from emkit.models.state_space.equation import Equation, Evidence, Sums, Values
+from emkit.models.state_space.equation import Equation, Evidence, Sums, Values, symmetric
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.protocols import Array
 
 
 @attrs.frozen(eq=False)
 class Plan:
+    """What the model learns from the training data before it fits."""
+
     frame: Frame
     jitter: Array  # (d,): about half the variance of each output's change in one step
     equations: tuple[Equation, ...]  # initial, transition, observation
-
-    def stats(self, evidence: tuple[Evidence, ...], params: StateSpaceParams) -> "StateSpaceStats":
-        parts = zip(self.equations, evidence, unpack(params), strict=True)
-        return StateSpaceStats(tuple(Equation.sums(*part) for part in parts), self)
 
 
 @attrs.frozen(eq=False)
@@ -28,44 +33,61 @@ class StateSpaceStats:
     sums: tuple[Sums, ...]  # for each equation
     plan: Plan = tree.static()
 
+    @classmethod
+    def of(cls, evidence: Any, params: StateSpaceParams, plan: Plan) -> "StateSpaceStats":
+        first, moves, outputs = evidence
+        if params.tied:
+            moves = tree.add(moves, _run_in(first, params))
+            first = tree.map(np.zeros_like, first)
+        parts = plan.equations, (first, moves, outputs), unpack(params)
+        return cls(tuple(map(Equation.sums, *parts)), plan)
+
     def parts(self, params: StateSpaceParams) -> list[tuple[Equation, Sums, Values]]:
         return list(zip(self.plan.equations, self.sums, unpack(params), strict=True))
 
 
 def unpack(params: StateSpaceParams) -> tuple[Values, Values, Values]:
+    mean, offset = params.initial_mean[:, None], params.offset[:, None]
     return (
-        Values(params.initial_mean[:, None], params.initial_covariance),
-        Values(params.transition, params.transition_covariance),
-        Values(np.column_stack([params.observation, params.offset]), params.observation_covariance),
+        Values(mean, params.initial_covariance),
+        Values(np.hstack([params.transition, mean]), params.transition_covariance),
+        Values(np.hstack([params.observation, offset]), params.observation_covariance),
     )
 
 
 def pack(values: Any, tied: bool) -> StateSpaceParams:
-    (mean, initial), (transition, noise), (outputs, output_noise) = values
+    (mean, initial), (moves, noise), (outputs, output_noise) = values
     return StateSpaceParams(
-        transition=transition,
+        transition=moves[:, :-1],
         transition_covariance=noise,
         observation=outputs[:, :-1],
         observation_covariance=output_noise,
         offset=outputs[:, -1],
-        initial_mean=mean[:, 0],
-        initial_covariance=noise if tied else initial,
+        initial_mean=(moves if tied else mean)[:, -1],
+        initial_covariance=symmetric(_spreads(moves[:, :-1], noise)[-1]) if tied else initial,
         tied=tied,
     )
 
 
-def m_step(stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceParams:
-    fitted, scatters, sums = [], [], list(stats.sums)
-    for equation, own, previous in stats.parts(params):
-        fitted.append(equation.coefficients(own, previous.coefficients))
-        scatters.append(equation.scatter(own, fitted[-1]))
-    if params.tied:  # the first state's noise is then one more draw of the transition noise
-        scatters[1] = scatters[0] + scatters[1]
-        sums[1] = sums[1]._replace(n=sums[0].n + sums[1].n, tt=sums[0].tt + sums[1].tt)
-    covariances = [
-        equation.covariance(scatter, own, previous.covariance)
-        for (equation, _, previous), scatter, own in zip(
-            stats.parts(params), scatters, sums, strict=True
-        )
-    ]
-    return pack(zip(fitted, covariances, strict=True), params.tied)
+def _spreads(transition: Array, noise: Array) -> list[Array]:
+    """The covariance that 0, 1, ..., k steps build up."""
+    spreads = [np.zeros_like(noise)]
+    for _ in noise:
+        spreads.append(transition @ spreads[-1] @ transition.T + noise)
+    return spreads
+
+
+def _run_in(first: Evidence, params: StateSpaceParams) -> Evidence:
+    """Carry the evidence on the first state back through the k unseen steps that lead to it."""
+    a, k = params.transition, len(params.transition)
+    spreads = _spreads(a, params.transition_covariance)[:-1]
+    moments, by_coefficients = np.zeros((k + 1, k + 1)), np.zeros((k, k + 1))
+    moments[k, k], by_coefficients[:, k:] = first.n, first.by_coefficients
+    moments[k, :k] = moments[:k, k] = spreads[-1] @ a.T @ by_coefficients[:, k]
+    gradient, by_covariance = first.by_covariance, np.zeros((k, k))
+    for spread in reversed(spreads):
+        by_covariance += gradient
+        by_coefficients[:, :k] += 2 * gradient @ a @ spread
+        gradient = a.T @ gradient @ a
+        moments[:k, :k] += first.n * spread + 2 * spread @ gradient @ spread
+    return Evidence(k * first.n, moments, by_coefficients, by_covariance, first.precision)

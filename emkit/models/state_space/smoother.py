@@ -98,21 +98,15 @@ def smooth(series: Series, params: StateSpaceParams) -> Smoothed:
         gains @ transposed(damp),
     )
 
-    moves = np.ones(n)
-    moves[starts] = 0
-    previous, moved = means[:-1] * moves[1:, None], pulls * moves[:, None]
-    regressors = np.column_stack([means, np.ones(n)])
-    moments = regressors.T @ regressors
-    moments[:k, :k] += covariances.sum(0)
-    first = Evidence.of(pulls[starts], precisions[starts].sum(0), np.array([[len(starts)]]))
+    first = Evidence.of(pulls[starts], precisions[starts].sum(0), np.ones((len(starts), 1)))
+    later_steps = np.delete(np.arange(n), starts)
     transition = Evidence.of(
-        moved,
-        np.tensordot(moves, precisions, 1),
-        previous.T @ previous + np.tensordot(moves[1:], covariances[:-1], 1),
-        moved[1:].T @ previous - (precisions @ carried).sum(0),
-        n - len(starts),
+        pulls[later_steps],
+        precisions[later_steps].sum(0),
+        np.column_stack([means[later_steps - 1], np.zeros(len(later_steps))]),
+        covariances[later_steps - 1].sum(0),
+        (precisions @ carried).sum(0),
     )
-    by_coefficients = y_pulls.T @ regressors
-    by_coefficients[:, :k] -= link
-    observation = Evidence.of(y_pulls, y_precision, moments, by_coefficients)
+    regressors = np.column_stack([means, np.ones(n)])
+    observation = Evidence.of(y_pulls, y_precision, regressors, covariances.sum(0), link)
     return Smoothed(float(loglik), means, covariances, y_pulls, (first, transition, observation))
