@@ -25,7 +25,7 @@ def route(choice):
     def plan(algebra, shape, starts, map):
         return blocks.Grid(starts, shape[-1], *choice, map)
 
-    with mock.patch.object(blocks.Grid, "plan", plan), mock.patch.object(banded, "CELLS", 0):
+    with mock.patch.object(blocks.Grid, "plan", plan), mock.patch.object(banded, "LIMIT", 0):
         yield
 
 
@@ -136,13 +136,17 @@ def test_zeros_that_the_data_respect_need_no_logarithms():
     assert_allclose(visits.resp.sum(1), 1000, atol=0.5)
 
 
-def test_guessed_scales_that_drift_out_of_range_are_noticed():
-    moves = np.full(2, 0.5), np.eye(2) * (1 - 2e-12) + 1e-12
-    flipped = np.tile([[0, 0, -3.0, -3.0], [-3.0, -3.0, 0, 0]], 700)
-    with np.errstate(all="ignore"):
-        assert banded.smooth(*moves, 0, flipped, np.array([0])) is None
-    expected = textbook.forward_backward(*map(log, moves), flipped)[2]
-    assert_allclose(Markov(*moves, flipped).mean()[1], expected, rtol=1e-12)
+@pytest.mark.parametrize("switch", [0.3, 1e-12, 1e-30])
+def test_a_likelihood_far_below_the_smallest_float_needs_no_logarithms(switch):
+    moves = np.full(2, 0.5), np.array([[1 - switch, switch], [switch, 1 - switch]])
+    parts = [20 * chain(i, 2, n)[2] for i, n in enumerate([700, 1, 513])]
+    expected = [textbook.forward_backward(*map(log, moves), part) for part in parts]
+    with mock.patch.object(smoothing, "_in_logs", side_effect=AssertionError):
+        visits, loglik = Markov(*moves, np.hstack(parts), starts=[0, 700, 701]).mean()
+    resp, counts, logliks = zip(*expected, strict=True)
+    assert_allclose(loglik, sum(logliks), rtol=1e-13)
+    assert_allclose(visits.resp, np.hstack(resp), atol=1e-9)
+    assert_allclose(visits.moves, sum(counts), rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("choice", [None, (4, 0), (12, 2)])

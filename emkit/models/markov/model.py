@@ -142,18 +142,22 @@ class HiddenMarkov(Emissions):
         return starting.points(sequences, self._points(sequences.observed).z, self._even()[1])
 
     def from_resp(self, data: Any, resp: NDArray[Any]) -> HiddenMarkovParams:
-        """One M-step on `resp` (..., k, n), with one more of every move, lest any stay at zero."""
-        sequences, (initial, transition) = self._sequences(data), self._even()
+        """Parameters near a rough grouping (..., k, n), renumbered to suit the fixed zeros."""
+        sequences = self._sequences(data)
         if self._are_alike(sequences):
-            resp = starting.renumbered(resp, sequences, transition)
+            resp = starting.renumbered(resp, sequences, self._even()[1])
+        return self.from_partition(sequences, resp, exact=False)
+
+    def from_partition(self, data: Any, resp: Any, exact: bool = True) -> HiddenMarkovParams:
+        """One M-step on a user's own groups. Each move counts once more, lest it stay at zero."""
+        sequences = self._sequences(data)
         first, moves = starting.count(resp, sequences)
         seen = resp if sequences.seen is None else resp[..., sequences.seen]
-        if getattr(self._family, "discrete", False):  # EM would never leave a probability of zero
-            seen = 0.9 * seen + 0.1 * seen.mean(-1, keepdims=True)
-        _, stats, blank = self._summarize(sequences.observed, seen)
-        even = np.broadcast_to(initial, first.shape), np.broadcast_to(transition, moves.shape)
-        counts = HiddenMarkovStats(first + 1, moves + 1, stats)
-        return self.m_step(counts, HiddenMarkovParams(*even, blank))
+        return HiddenMarkovParams(
+            priors.simplex(first + 1, None, self._held("initial", first + 1)),
+            priors.simplex(moves + 1, self.prior, self._held("transition", moves + 1)),
+            self._from_resp(sequences.observed, seen, exact)[0],
+        )
 
     def _are_alike(self, sequences: Sequences) -> bool:
         """Whether only the chain tells the states apart."""

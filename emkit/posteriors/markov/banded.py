@@ -2,7 +2,6 @@
 
 The forward recursion p[t + 1] = (p[t] * density[t]) @ transition is a triangular system of linear
 equations with 2k bands, and the backward recursion is its transpose. BLAS solves each in one call.
-It cannot rescale as it goes, so scales are guessed beforehand, and the range is checked afterwards.
 """
 
 import functools
@@ -14,78 +13,86 @@ from numpy.typing import NDArray
 from emkit.posteriors.independent import TINY
 from emkit.protocols import Array
 
-CELLS, BANDS = 24_000, 400_000  # log-densities and band entries, beyond which blocks are quicker
-UNSCALED, LONGEST = 400, 4000  # steps that seldom leave `RANGE`, without and with guessed scales
-RANGE = 1e280
-Result = tuple[Array, Array, Array, Any]
+LIMIT = 300_000  # steps times k squared, beyond which blocks are quicker
+LOW = 1e-150  # the least that p[t] may add up to
+WINDOW = 512  # steps to try at first without rescaling
 
 
 def smooth(
-    initial: Array, transition: Array, leak: float, log_density: Array, starts: NDArray[np.intp]
-) -> Result | None:
-    """For the chain with `leak` added: the responsibilities, the expected first states and moves
-    divided by their probabilities, and the log-likelihood. None if this kernel does not suit."""
-    k, n = log_density.shape[-2:]
-    if log_density.size > min(CELLS, BANDS / (2 * k)) or n > LONGEST * len(starts):
-        return None
+    initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp]
+) -> tuple[Array, Array, Array, Any]:
+    """As `smoothing._scaled`."""
+    *batch, k, n = log_density.shape
     # A slice is several times quicker than an index array.
-    ends = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
-    initial, log_scale = initial + leak, np.maximum.reduce(log_density, -2, keepdims=True)
+    first, last = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
+    log_scale = np.maximum.reduce(log_density, -2, keepdims=True)
     density = np.exp(log_density - log_scale)
 
     # Unknown (t, i) reaches unknown (t + 1, j), which lies k - i + j further on. Row i of
-    # `skewed` puts -transition[i] there, so that one product builds all the bands.
-    batch = initial.shape[:-1]
+    # `skewed` has -transition[i] there, so that one product builds all the bands.
     skewed = np.zeros((*batch, k, 2 * k * (k + 1) - 1))
-    np.subtract(-leak, transition, out=skewed[..., k : 2 * k])
-    skewed = skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
-
-    if n <= UNSCALED * len(starts) and (
-        found := _solve(initial, skewed, density, log_scale, *ends)
-    ):
-        return found
-    # The guess is each step's probability given only the step before it.
-    guess = np.empty(density.shape)
-    guess[..., 1:] = (transition + leak).mT @ (density / density.sum(-2, keepdims=True))[..., :-1]
-    guess[..., ends[0]] = initial[..., None]
-    scale = (guess * density).sum(-2, keepdims=True)
-    return _solve(initial, skewed, density / scale, log_scale + np.log(scale), *ends)
-
-
-def _solve(
-    initial: Array, skewed: Array, density: Array, log_scale: Array, first: Any, last: Any
-) -> Result | None:
-    *batch, k, n = density.shape
-    bands = density.mT @ skewed
+    np.negative(transition, out=skewed[..., k : 2 * k])
+    bands = density.mT @ skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
     bands[..., last, :] = 0  # no link to the next sequence, or to the next candidate
-    bands = bands.reshape(-1, 2 * k).T
-    both = np.zeros((2, *batch, n, k))
-    both[0][..., first, :] = initial[..., None, :]
-    both[1][..., last, :] = density.mT[..., last, :]
-    solve, flat = _solver(), both.reshape(2, -1)
-    solve(2 * k - 1, bands, flat[0], 1, 0, 1, 0, 1, 1)  # lower, unit diagonal, in place
-    solve(2 * k - 1, bands, flat[1], 1, 0, 1, 1, 1, 1)  # and transposed
+    bands = bands.reshape(-1, 2 * k)
 
-    both = both.mT.copy()
-    ahead, future = both[0], both[1]
+    ahead, future = np.zeros((*batch, n, k)), np.zeros((*batch, n, k))
+    ahead[..., first, :] = initial[..., None, :]
+    for step, total in _forward(bands, ahead.reshape(-1, k)):
+        candidate, t = divmod(step, n)
+        density.reshape(-1, k, n)[candidate, :, t] /= total
+        log_scale.reshape(-1)[step] += np.log(total)
+    future[..., last, :] = density.mT[..., last, :]
+    _solve(bands, future, transposed=1)
+
+    ahead, future = ahead.mT.copy(), future.mT.copy()
     resp = ahead * future
     totals = np.add.reduce(resp, -2, keepdims=True)  # each is its sequence's scaled likelihood
-    # What underflowed is negligible if no number is far above the likelihood.
-    if not flat.item(flat.argmax()) < RANGE * min(totals.item(totals.argmin()), 1):
-        return None
     resp /= totals
     resp += TINY
     future /= totals
     ahead *= density
     ahead[..., last] = 0
-    log_scale = log_scale.copy()
     log_scale[..., first] += np.log(totals[..., first])
     moves = ahead[..., :-1] @ future[..., 1:].mT
     return resp, np.add.reduce(future[..., first], -1), moves, np.add.reduce(log_scale, (-2, -1))
 
 
+def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:
+    """Solve for `ahead` (n, k) in place, a window at a time, so that it never sinks below `LOW`.
+
+    Between windows one step's bands are divided by a number. Returns those steps and numbers.
+    """
+    (n, k), start, size = ahead.shape, 0, WINDOW
+    rescaled = []
+    while True:
+        window = ahead[start : start + size]
+        given = window.copy()
+        _solve(bands[k * start : k * (start + size)], window, transposed=0)
+        totals = window.dot(_ones(k))
+        lowest = totals[totals.argmin()]
+        if lowest < LOW:
+            reached = size = max(int((totals < LOW).argmax()), 2)
+            window[reached:] = given[reached:]
+        elif start + size >= n:
+            return rescaled
+        else:
+            reached, size = size, size * (1 + int(lowest * lowest > LOW))
+        start += reached - 1
+        bands[k * start : k * (start + 1)] /= totals[reached - 1]
+        rescaled.append((start, totals[reached - 1]))
+
+
+def _solve(bands: Array, values: Array, transposed: int) -> None:
+    # The flags, by position for speed: lower, transposed, unit diagonal, in place.
+    _dtbsv()(bands.shape[1] - 1, bands.T, values.ravel(), 1, 0, 1, transposed, 1, 1)
+
+
 @functools.cache
-def _solver() -> Any:
+def _dtbsv() -> Any:
     from scipy.linalg.blas import dtbsv
 
     return dtbsv
+
+
+_ones = functools.cache(np.ones)

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from emkit.posteriors.independent import argmax
 from emkit.posteriors.markov.algebra import Best, Logs
 from emkit.posteriors.markov.blocks import Grid, Map, recur, settle, sweep
-from emkit.posteriors.markov.smoothing import relative
 from emkit.protocols import Array
 
 States = NDArray[np.intp]
@@ -27,7 +26,7 @@ def path(
     """As `textbook.viterbi`; or given `rng`, as `textbook.sample`."""
     algebra = Best(log_transition) if rng is None else Logs(log_transition)
     grid = Grid.plan(algebra, log_density.shape, starts, map)
-    scores, _ = grid.fold(log_density, relative, 0.0)
+    scores, _ = grid.fold(log_density, lambda values: (values, 0), 0.0)
     scores += recur(grid, algebra, log_initial, scores)
     if rng is not None:
         for step in scores:

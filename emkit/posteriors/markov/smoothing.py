@@ -28,11 +28,11 @@ def smooth(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp], map: Map
 ) -> tuple[Array, Array, Array, Any]:
     """p(z[t] = j | x), the expected first states and moves, and log p(x)."""
-    # Along with `resp` come the expected counts, each divided by its probability.
-    found = banded.smooth(initial, transition, LEAK, log_density, starts)
-    resp, first, moves, loglik = found or _scaled(
-        initial + LEAK, transition + LEAK, log_density, starts, map
-    )
+    leaky = initial + LEAK, transition + LEAK
+    if log_density.size * initial.shape[-1] <= banded.LIMIT:
+        resp, first, moves, loglik = banded.smooth(*leaky, log_density, starts)
+    else:
+        resp, first, moves, loglik = _scaled(*leaky, log_density, starts, map)
     leaks = np.add.reduce(first + np.add.reduce(moves, -1), -1)
     first *= initial
     moves *= transition
@@ -59,6 +59,7 @@ def _densities(log_density: Array) -> tuple[Array, Any]:
 def _scaled(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp], map: Map
 ) -> tuple[Array, Array, Array, Any]:
+    """As `smooth`, but each expected count is divided by its probability."""
     ways = [(Scaled(transition), initial, 1), (Scaled(transition.mT), np.ones(initial.shape), -1)]
     grid = Grid.plan(ways[0][0], log_density.shape, starts, map)
     density, offset = grid.fold(log_density, _densities, 1.0)
