@@ -12,7 +12,7 @@ from emkit import report
 from emkit.algorithms import Chain
 from emkit.errors import DataError
 from emkit.execution import Problem
-from emkit.execution.inputs import source_of
+from emkit.execution.inputs import is_large, source_of
 from emkit.execution.problem import Status, computing, prepare
 from emkit.execution.source import Job, Mapped, Source
 from emkit.protocols import Array, require
@@ -166,7 +166,7 @@ class Fit:
         return Problem(self.model, self._given(data), np.random.default_rng(self.seed), self.layout)
 
     def _given(self, data: Any) -> Any:
-        if data is None and self.data is None:
+        if data is None and (self.data is None or isinstance(self.data, Iterator)):
             raise DataError("This fit holds no training data. Pass the data.")
         return self.data if data is None else data
 
@@ -199,6 +199,12 @@ class Fit:
             if answer is answers:
                 return
             yield answer
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out data that is not in memory."""
+        if isinstance(self.data, Iterator):
+            return self.__dict__ | {"data": iter(())}
+        return self.__dict__ | {"data": None} if is_large(self.model, self.data) else self.__dict__
 
     def __repr__(self) -> str:
         return report.describe(self)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-BLOCK_CELLS = 1 << 18  # 2 MB as float64
+BLOCK_CELLS = 1 << 19  # 4 MB as float64
 BLOCK_ROWS = 4096  # the fewest rows that repay the cost of preparing a block
 
 

@@ -68,6 +68,10 @@ def source_of(model: Any, data: Any, once: bool = False) -> Source | None:
     return None
 
 
+def is_large(model: Any, data: Any) -> bool:
+    return is_mapped(data) or source_of(model, data, once=True) is not None
+
+
 def is_cuttable(model: Any) -> bool:
     return hasattr(model, "split") and not getattr(model, "sequential", False)
 
@@ -85,5 +89,5 @@ def _holds_batches(data: Any) -> bool:
     """Whether `data` cannot be one table, but can be a series of them."""
     if isinstance(data, list | tuple):
         return bool(data) and (isinstance(data[0], Rows) or len(getattr(data[0], "shape", ())) == 2)
-    indexed = hasattr(data, "__getitem__") or hasattr(data, "__array__") or isinstance(data, Set)
+    indexed = isinstance(data, Set) or any(hasattr(data, name) for name in ("__getitem__", "__array__", "shape"))
     return not indexed and (callable(data) or isinstance(data, Iterable))

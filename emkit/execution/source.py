@@ -1,7 +1,7 @@
 """Data that is read a block at a time.
 
 A source is a series of batches: the one array in a mapped file, the row groups of a Parquet file,
-the partitions on a cluster. Each batch is cut into blocks of about 2 MB, and to the model a block
+the partitions on a cluster. Each batch is cut into blocks of about 4 MB, and to the model a block
 is ordinary data in memory.
 """
 

@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from emkit import tree
+from emkit.execution import heap
 
 C = TypeVar("C")
 R = TypeVar("R")
@@ -92,7 +93,7 @@ def threads(workers: int | None) -> Iterator[None]:
     if workers is None:
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         workers = min(len(cores) if cores else os.cpu_count() or 1, 8)
-    with _single_threaded_blas, ThreadPoolExecutor(max(workers - 1, 1)) as pool:
+    with _tuning, ThreadPoolExecutor(max(workers - 1, 1)) as pool:
         token = _team.set((pool, workers) if workers > 1 else None)
         try:
             yield
@@ -100,8 +101,8 @@ def threads(workers: int | None) -> Iterator[None]:
             _team.reset(token)
 
 
-class _SingleThreadedBlas:
-    """BLAS's thread count is global: the first fit to begin lowers it, the last restores it."""
+class _Tuning:
+    """BLAS's threads and the heap are global: the first fit to begin sets them, the last restores."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -109,16 +110,14 @@ class _SingleThreadedBlas:
 
     @functools.cached_property
     def _controller(self) -> Any:
-        # glibc hands large freed blocks back to the system, and a chunk's arrays would then be
-        # paged in afresh on every pass, at up to five times the cost. Freeing one larger block
-        # raises its threshold (see M_MMAP_THRESHOLD in mallopt(3)).
-        np.empty(30 << 20, np.uint8)
+        heap.raise_thresholds()
         return ThreadpoolController()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
                 self._limit = self._controller.limit(limits=1, user_api="blas")
+                heap.override_environment(True)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -126,6 +125,7 @@ class _SingleThreadedBlas:
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                heap.override_environment(False)
 
 
-_single_threaded_blas = _SingleThreadedBlas()
+_tuning = _Tuning()

@@ -1,5 +1,6 @@
 """Mapped files and batches give the fit that the same rows give in memory."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -237,6 +238,13 @@ def test_scores_and_predictions_stream(fit, tmp_path):
     answers = list(fit.predict_proba(iter(batches)))
     assert [len(answer) for answer in answers] == [10, 0, 3490, 2500]
     np.testing.assert_allclose(np.concatenate(answers), fit.predict_proba(X), atol=1e-12)
+
+
+def test_a_pickled_fit_leaves_the_file_behind(fit, tmp_path):
+    for data in (mapped(X, tmp_path), Batches(lambda: [X])):
+        copy = pickle.loads(pickle.dumps(emkit.fit(MODEL, data, start=START, **STEPS)))
+        assert copy.data is None
+        assert copy.score(X) == pytest.approx(fit.loglik)
 
 
 def test_a_batch_is_imputed_in_its_own_form(fit):
