@@ -166,7 +166,10 @@ def cluster():
         ["each further tiny partition", f"{1e3 * each:.1f} ms"],
         ["sent to each worker, an iteration", f"{out / 1e3:.1f} kB"],
         ["returned by each partition, an iteration", f"{back / 1e3:.1f} kB"],
-        ["**projection**: an iteration on 1,000 partitions, 100 workers", f"{low:.1f} to {high:.1f} s"],
+        [
+            "**projection**: an iteration on 1,000 partitions, 100 workers",
+            f"{low:.1f} to {high:.1f} s",
+        ],
         ["**projection**: its traffic", f"{(100 * out + 1000 * back) / 1e6:.1f} MB"],
     ]
     publish("large-data", "cluster", ["10 columns, k = 10", "cost"], rows, setting("dask"))

@@ -89,5 +89,7 @@ def _holds_batches(data: Any) -> bool:
     """Whether `data` cannot be one table, but can be a series of them."""
     if isinstance(data, list | tuple):
         return bool(data) and (isinstance(data[0], Rows) or len(getattr(data[0], "shape", ())) == 2)
-    indexed = isinstance(data, Set) or any(hasattr(data, name) for name in ("__getitem__", "__array__", "shape"))
+    indexed = isinstance(data, Set) or any(
+        hasattr(data, name) for name in ("__getitem__", "__array__", "shape")
+    )
     return not indexed and (callable(data) or isinstance(data, Iterable))

@@ -102,7 +102,7 @@ def threads(workers: int | None) -> Iterator[None]:
 
 
 class _Tuning:
-    """BLAS's threads and the heap are global: the first fit to begin sets them, the last restores."""
+    """BLAS's threads and the heap are global: the first fit sets them, the last restores them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
