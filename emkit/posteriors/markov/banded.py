@@ -64,7 +64,7 @@ def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:
     Between windows one step's bands are divided by a number. Returns those steps and numbers.
     """
     (n, k), start, size = ahead.shape, 0, WINDOW
-    rescaled = []
+    rescaled: list[tuple[int, float]] = []
     while True:
         window = ahead[start : start + size]
         given = window.copy()
