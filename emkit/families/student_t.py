@@ -106,10 +106,11 @@ class StudentT:
         self, rows: Rows, params: StudentTParams | _Ready
     ) -> tuple[Array, Callable[[Array], StudentTStats]]:
         ready, dfs = params if isinstance(params, _Ready) else self.precompute(rows, params)
-        d, lacking, nu = rows.x.shape[1], missing.lacking(rows), dfs[..., None]
-        if len(lacking):
+        d, incomplete, nu = rows.x.shape[1], rows.has_blanks, dfs[..., None]
+        if incomplete:
             evaluation = missing.Evaluation(rows, ready)
-            normal, log_peak, p = evaluation.log_density, evaluation.log_peak(), d - lacking
+            normal, log_peak = evaluation.log_density, evaluation.log_peak()
+            p = rows.memo("observed", lambda rows: d - np.isnan(rows.x).sum(1))
         else:
             normal, moments = kernel.evaluate(rows, ready)
             log_peak, p = ready.components.log_peak[..., None], np.array([d])
@@ -124,7 +125,7 @@ class StudentT:
         def collect(resp: Array) -> StudentTStats:
             weights = (1 + p / nu) / (1 + stretch)
             weights *= resp
-            if len(lacking):
+            if incomplete:
                 sums = evaluation.collect(resp, weights)
                 counts = weighted_sums(resp, 1.0 * (p == np.arange(d + 1)[:, None]))
             else:

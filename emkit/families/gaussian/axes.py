@@ -1,6 +1,4 @@
-"""The orientation of covariances: each one's own axes, or one set of axes for all."""
-
-from collections.abc import Callable
+"""Covariances as variances along orthogonal axes."""
 
 import numpy as np
 
@@ -50,54 +48,3 @@ def principal(matrices: Array) -> tuple[Array, Array]:
     left, roots, _ = np.linalg.svd(lower[sound])
     values[sound], vectors[sound] = roots[..., ::-1] ** 2, left[..., ::-1]
     return values, np.take_along_axis(vectors, np.argsort(order, -1)[..., :, None], -2)
-
-
-def common(scatter: Array, shares: Array, previous: Array, fit: Callable[[Array], Array]) -> Array:
-    """The likeliest covariances that share their axes (Flury, 1984).
-
-    `fit` turns the sample variances along the axes into the model's. With those held, the best
-    turn within the plane of any two axes has a closed form. All planes turn at once, and a turn
-    that does not pay is halved.
-    """
-    d = scatter.shape[-1]
-    identity = np.eye(d)
-
-    def view(axes: Array) -> tuple[Array, Array, Array]:
-        turned = axes.mT @ scatter @ axes
-        variances = fit(linalg.diagonal(turned))
-        return turned, variances, np.vecdot(shares, np.log(variances).sum(-1))
-
-    axes = _recover(scatter, shares, previous)
-    turned, variances, cost = view(axes)
-    length = np.ones_like(cost)
-    for _ in rounds(shares):
-        precisions = shares[..., None] / variances
-        pull = (precisions[..., None] * turned).sum(-3, keepdims=True)
-        cross = (precisions.mT @ linalg.diagonal(turned))[..., None, :, :]
-        excess = cross - linalg.diagonal(cross)[..., None]
-        slope, curvature = pull.mT - pull, abs(excess + excess.mT) + 1e-12
-        angles = np.arctan2(2 * slope, curvature)
-        if not (angles * slope > SETTLED**2).any():
-            break
-        half = np.where(np.isfinite(angles), angles, 0.0) * (length[..., None, None, None] / 4)
-        moved = axes @ np.linalg.solve(identity + half, identity - half)  # Cayley's rotation
-        trial = view(moved)
-        better = trial[2] <= cost + 4e-16 * (d + abs(cost))
-        if better.all():
-            axes, (turned, variances, cost) = moved, trial
-        else:
-            axes, turned, variances, cost = (
-                np.where(better.reshape(better.shape + (1,) * (new.ndim - better.ndim)), new, old)
-                for new, old in zip((moved, *trial), (axes, turned, variances, cost), strict=True)
-            )
-        length = np.where(better, np.minimum(1.25 * length, 1), length / 2)
-    return compose(variances, axes)
-
-
-def _recover(scatter: Array, shares: Array, previous: Array) -> Array:
-    """The axes that `previous` share, shape (..., 1, d, d)."""
-    # In a blend with unrelated weights, two axes tie only if they tie in every component.
-    weights = np.sqrt(np.pi + np.arange(shares.shape[-1])) / linalg.diagonal(previous).sum(-1)
-    # If the previous covariances are all equal, the pooled scatter's axes can only be better.
-    tied = (previous == previous[..., :1, :, :]).all((-3, -2, -1), keepdims=True)
-    return principal(np.where(tied, pool(scatter, shares), pool(previous, weights)))[1]

@@ -84,7 +84,7 @@ class Gaussian:
         self, rows: Rows, params: GaussianParams | kernel.Kernel
     ) -> tuple[Array, Callable[[Array], Moments]]:
         ready = params if isinstance(params, kernel.Kernel) else self.precompute(rows, params)
-        if not len(missing.lacking(rows)):
+        if not rows.has_blanks:
             return kernel.evaluate(rows, ready)
         evaluation = missing.Evaluation(rows, ready)
         return evaluation.log_density, evaluation.collect
@@ -194,7 +194,7 @@ class Gaussian:
 
     def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:
         """The rows, with each missing cell's mean given the row's other cells."""
-        if not len(missing.lacking(rows)):
+        if not rows.has_blanks:
             return rows.x.copy()
         return missing.Evaluation(rows, self.precompute(rows, params)).impute(resp)
 

@@ -35,10 +35,6 @@ class Gaps(NamedTuple):
     by_group: Index  # its inverse
     spans: list[tuple[int, slice]]  # each column that has gaps, and its cells once so sorted
 
-    @property
-    def nbytes(self) -> int:
-        return 4 * self.cell_rows.nbytes + 2 * self.rows.nbytes + self.positions.nbytes
-
 
 def find(blank: NDArray[np.bool_]) -> Gaps:
     """Index the cells that `blank`, shape (n, d), flags."""

@@ -5,12 +5,13 @@ orthogonal. A structure's three letters say whether the volume, the shape and th
 the axes are Equal across components, Variable, or the Identity (Celeux and Govaert, 1995).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from emkit import linalg
-from emkit.families.gaussian import axes
+from emkit.families.gaussian import axes, common_axes
 from emkit.families.gaussian.axes import pool
 from emkit.protocols import Array
 
@@ -42,7 +43,8 @@ class Structure(NamedTuple):
             fitted = self._scale(variances, shares, linalg.diagonal(previous))
             return axes.compose(fitted, own)
         if self.shape == "V" and self.orientation == "E":
-            return axes.common(scatter, shares, previous, lambda v: self._scale(v, shares, v))
+            equalize = partial(_equal_volumes, shares=shares) if self.volume == "E" else None
+            return common_axes.estimate(scatter, shares, previous, equalize)
         return self._scale(scatter, shares, previous)
 
     def _scale(self, scatter: Array, shares: Array, previous: Array) -> Array:
