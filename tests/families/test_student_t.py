@@ -28,7 +28,10 @@ def test_matches_the_reference_and_the_default_fit_is_no_worse(case):
     df = case["start"]["df"] if case["df_mode"] == "fixed" else case["df_mode"]
     model, x = Mixture(StudentT(df=df), case["k"]), reference.matrix(case["data"], *case["columns"])
     labels = reference.partition(case) if case["k"] > 1 else np.zeros(len(x), int)
-    fit, best = emkit.fit(model, x, start=starts.Partition(labels)), case.get("not_a_local_maximum", case)
+    fit, best = (
+        emkit.fit(model, x, start=starts.Partition(labels)),
+        case.get("not_a_local_maximum", case),
+    )
     assert fit.converged
     assert fit.loglik == pytest.approx(best["loglik"], abs=1e-6)
     assert fit.n_params == case["n_params"]

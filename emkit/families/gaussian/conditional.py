@@ -61,61 +61,65 @@ class Correlated:
         affine = components.affine(origin).reshape(-1, self.d, self.d + 1)
         # Row j holds the coefficients of (1, z) in entry j of P (z - mean).
         slopes = np.ascontiguousarray((affine[..., 1:].mT @ affine).transpose(1, 2, 0))
+        negated = -slopes
         self.k = k = len(affine)
         g = np.empty((len(self.known), k))
         for j, cells in found.spans:
-            np.matmul(self.known[cells], -slopes[j], out=g[cells])
+            np.matmul(self.known[cells], negated[j], out=g[cells])
         g = g.take(found.by_group, 0)
 
+        precision = slopes[:, 1:].reshape(-1, k)
         self.means = np.empty_like(g)
-        self.squares = np.zeros((len(found.rows) + 1, k))
-        self.covariances, self.volumes = [], []
+        self.squares, self.volumes = np.zeros((2, len(found.rows) + 1, k))
+        self.covariances = []
         for group in found.groups:
-            m = len(group.columns)
-            covariances, log_det = _invert(slopes[group.columns[:, None], group.columns + 1])
-            self.covariances.append(covariances)
-            self.volumes.append((m * LOG_2PI - log_det) / 2)
-            pull, means = (part[group.cells].reshape(m, -1, k) for part in (g, self.means))
-            if len(group.starts) == 1:
+            m, _, n_patterns = group.blocks.shape
+            covariances, log_det = _invert(precision.take(group.blocks, 0))
+            ((m * LOG_2PI - log_det) / 2).take(group.patterns, 0, self.volumes[group.rows], "clip")
+            pull, means = (
+                g[group.cells].reshape(m, -1, k),
+                self.means[group.cells].reshape(m, -1, k),
+            )
+            if n_patterns == 1:
                 means[:] = (_by_component(pull) @ _by_component(covariances[:, :, 0])).T
             else:
-                np.einsum("abnk,bnk->ank", covariances.take(group.patterns, 2), pull, out=means)
+                covariances = covariances.take(group.patterns, 2)
+                np.einsum("abnk,bnk->ank", covariances, pull, out=means)
             np.einsum("ank,ank->nk", means, pull, out=self.squares[group.rows])
+            self.covariances.append(covariances)
 
     def log_density(self) -> Array:
-        return self._with_volumes(self.squares / 2)
+        return (self.squares / 2 + self.volumes).take(self.gaps.positions, 0).T
 
     def log_peak(self) -> Array:
-        return self._with_volumes(np.zeros_like(self.squares))
-
-    def _with_volumes(self, terms: Array) -> Array:
-        for group, volumes in zip(self.gaps.groups, self.volumes, strict=True):
-            terms[group.rows] += volumes.take(group.patterns, 0)
-        return terms.take(self.gaps.positions, 0).T
+        return self.volumes.take(self.gaps.positions, 0).T
 
     def sums(self, resp: Array, weights: Array) -> Array:
         found, d, k = self.gaps, self.d, self.k
         mass = weights.T[found.rows]
         counts = mass if resp is weights else resp.T[found.rows]
-        weighted = np.empty_like(self.means)
-        total = np.zeros((d + 1, d + 1, k))
+        weighted, products = np.empty_like(self.means), np.empty((len(found.by_entry), k))
         for group, covariances in zip(found.groups, self.covariances, strict=True):
-            m, starts = len(group.columns), group.starts
-            means, out = (part[group.cells].reshape(m, -1, k) for part in (self.means, weighted))
-            np.multiply(means, mass[group.rows], out=out)
-            if len(starts) == 1:
-                products = (_by_component(out).mT @ _by_component(means)).T[:, :, None]
+            m, _, n_patterns = group.blocks.shape
+            means = self.means[group.cells].reshape(m, -1, k)
+            scaled = np.multiply(
+                means, mass[group.rows], out=weighted[group.cells].reshape(m, -1, k)
+            )
+            out = products[group.pairs].reshape(covariances.shape)
+            if n_patterns == 1:
+                out[:, :, 0] = (_by_component(scaled).mT @ _by_component(means)).T
+                out += covariances * counts[group.rows].sum(0)
             else:
-                products = np.add.reduceat(out[:, None] * means, starts, 2)
-            products += covariances * np.add.reduceat(counts[group.rows], starts)
-            places = (group.columns[:, None] + 1) * (d + 1) + group.columns + 1
-            places = places[..., None] * k + np.arange(k)
-            np.add.at(total.reshape(-1), places.ravel(), products.ravel())
-        weighted = weighted.take(found.by_column, 0)
-        cross = np.zeros_like(total)
+                np.multiply(covariances, counts[group.rows], out=out)
+                out += scaled[:, None] * means
+        # Products of a missing cell with an observed one, and then of two missing cells.
+        weighted, total = weighted.take(found.by_column, 0), np.zeros((d + 1, d + 1, k))
         for j, cells in found.spans:
-            np.matmul(self.known[cells].T, weighted[cells], out=cross[j + 1])
-        return moments.pack((total + cross + cross.swapaxes(0, 1)).T)
+            np.matmul(self.known[cells].T, weighted[cells], out=total[j + 1])
+        total = total + total.swapaxes(0, 1)
+        both = np.add.reduceat(products.take(found.by_entry, 0), found.entry_starts)
+        total[1:, 1:][np.divmod(found.entries, d)] += both
+        return moments.pack(total.T)
 
     def expected(self, resp: Array) -> Array:
         result = np.zeros((resp.shape[-1], self.d))

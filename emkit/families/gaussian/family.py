@@ -155,7 +155,7 @@ class Gaussian:
     def row_size(self, rows: Rows, k: int) -> int:
         d, diagonal = rows.x.shape[1], self.structure.diagonal
         size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
-        return size if diagonal else size + missing.row_size(rows, k)
+        return size if diagonal else missing.row_size(rows, k, size)
 
     def admit(self, params: GaussianParams) -> GaussianParams:
         params, held, diagonal = self._hold(params), self._held(params), self.structure.diagonal

@@ -20,8 +20,8 @@ class Group(NamedTuple):
 
     rows: slice  # within `Gaps.rows`
     cells: slice  # within the list of cells, in the order of an (m, n) array
-    columns: Index  # (m, p): what each pattern lacks
-    starts: Index  # (p,): each pattern's first row
+    pairs: slice  # within the list of pairs of cells: (m, m, n), or (m, m, 1) if p is 1
+    blocks: Index  # (m, m, p): each pattern's entries in a flattened d x d matrix
     patterns: Index  # (n,): each row's pattern
 
 
@@ -34,13 +34,15 @@ class Gaps(NamedTuple):
     by_column: Index  # the order that sorts the cells by column
     by_group: Index  # its inverse
     spans: list[tuple[int, slice]]  # each column that has gaps, and its cells once so sorted
+    by_entry: Index  # the order that sorts the pairs by their entry in a d x d matrix
+    entries: Index  # the entries that occur
+    entry_starts: Index  # where each begins among the pairs, once so sorted
 
 
 def find(blank: NDArray[np.bool_]) -> Gaps:
     """Index the cells that `blank`, shape (n, d), flags."""
     n, d = blank.shape
-    small = np.min_scalar_type(d)  # NumPy sorts short integers by radix
-    lacking = blank.sum(1, dtype=small)
+    lacking = blank.sum(1, dtype=np.min_scalar_type(d))
     rows = np.flatnonzero(lacking)
     codes = np.packbits(blank[rows], 1)
     order = np.lexsort((*codes.T, lacking[rows]))
@@ -50,22 +52,39 @@ def find(blank: NDArray[np.bool_]) -> Gaps:
     frequent = (ends - starts) * sizes**2 > FREQUENT
     cuts = np.flatnonzero((sizes[1:] != sizes[:-1]) | frequent[1:] | frequent[:-1]) + 1
 
-    groups, row_parts, column_parts, cell = [], [], [], 0
+    groups, parts, cell, pair = [], [], 0, 0
     for a, b in itertools.pairwise([0, *cuts, len(starts)]):
         members, m = slice(starts[a], ends[b - 1]), sizes[a]
-        columns = np.nonzero(blank[rows[starts[a:b]]])[1].reshape(-1, m).T
+        columns = np.nonzero(blank[rows[starts[a:b]]])[1].reshape(-1, m).T.copy()
+        blocks = columns[:, None] * d + columns
         patterns = np.repeat(np.arange(b - a), ends[a:b] - starts[a:b])
+        entries = (blocks if b - a == 1 else blocks.take(patterns, 2)).ravel()
         cells = slice(cell, cell := cell + m * len(patterns))
-        groups.append(Group(members, cells, columns, starts[a:b] - starts[a], patterns))
-        row_parts.append(np.tile(rows[members], m))
-        column_parts.append(columns[:, patterns].ravel())
-    cell_rows, cell_columns = np.concatenate(row_parts), np.concatenate(column_parts)
+        pairs = slice(pair, pair := pair + len(entries))
+        groups.append(Group(members, cells, pairs, blocks, patterns))
+        parts.append((np.tile(rows[members], m), columns.take(patterns, 1).ravel(), entries))
+    cell_rows, cell_columns, entries = map(np.concatenate, zip(*parts, strict=True))
 
-    by_column = np.argsort(cell_columns.astype(small), kind="stable")
-    edges = itertools.pairwise([0, *np.bincount(cell_columns).cumsum()])
-    spans = [(j, slice(a, b)) for j, (a, b) in enumerate(edges) if b > a]
-    positions, by_group = _places(rows, n), _places(by_column, cell)
-    return Gaps(rows, positions, groups, cell_rows, cell_columns, by_column, by_group, spans)
+    by_column, present, firsts = _sort(cell_columns, d)
+    spans = list(zip(present, map(slice, firsts, [*firsts[1:], cell]), strict=True))
+    cell_orders = by_column, _places(by_column, cell), spans
+    return Gaps(
+        rows,
+        _places(rows, n),
+        groups,
+        cell_rows,
+        cell_columns,
+        *cell_orders,
+        *_sort(entries, d * d),
+    )
+
+
+def _sort(keys: Index, limit: int) -> tuple[Index, Index, Index]:
+    """The order that sorts `keys`, the keys that occur, and where each then begins."""
+    counts = np.bincount(keys)
+    present = np.flatnonzero(counts)
+    order = np.argsort(keys.astype(np.min_scalar_type(limit)), kind="stable")  # by radix
+    return order, present, (counts.cumsum() - counts)[present]
 
 
 def _places(index: Index, n: int) -> Index:

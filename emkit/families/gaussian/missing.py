@@ -12,10 +12,12 @@ from emkit.families.gaussian.moments import Moments, Whitened
 from emkit.protocols import Array
 
 
-def row_size(rows: Rows, k: int) -> int:
-    """The floats that the corrections take for a typical row."""
-    sizes = np.isnan(rows.x[:: 1 + len(rows) // 256]).sum(1)
-    return int(k * (sizes * sizes).mean())
+def row_size(rows: Rows, k: int, complete: int) -> int:
+    """What a row counts for in sizing chunks, if a complete one counts for `complete` floats."""
+    lacking = np.isnan(rows.x[:: 1 + len(rows) // 256]).sum(1)
+    pairs = np.mean(lacking * lacking)
+    # Each chunk pays for all its groups and patterns, so larger chunks beat staying in the cache.
+    return int(complete + k * pairs) // 4 if pairs else complete
 
 
 class Evaluation:

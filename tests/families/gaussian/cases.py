@@ -34,7 +34,9 @@ def textbook_step(x, weights, means, covariances, df=None):
     """The log-likelihood, the next means and covariances, and the imputed table."""
     from scipy.special import gammaln, logsumexp
 
-    parts = [[conditional(row, *pair) for row in x] for pair in zip(means, covariances, strict=True)]
+    parts = [
+        [conditional(row, *pair) for row in x] for pair in zip(means, covariances, strict=True)
+    ]
     distance, log_det, filled, rest = (
         np.array([[each[i] for each in part] for part in parts]) for i in range(4)
     )

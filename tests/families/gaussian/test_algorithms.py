@@ -20,8 +20,32 @@ KINDS = {name: (Gaussian(name), X) for name in NAMES} | {
     "fixed": (Gaussian(fixed={"covariances": 0.2}), X),
     "t": (StudentT(df="shared"), GAPPY),
 }
-ALGORITHMS = [emkit.EM(), emkit.Anderson(), emkit.Squarem(), emkit.CEM(), emkit.SEM(), emkit.SAEM(), emkit.Annealed(stages=3), emkit.algorithms.OnlineEM()]
-STARTS = [starts.Init(), starts.KMeans(), starts.Hierarchical(), starts.RandomPoints(), *(kind(budget=60) for kind in (starts.Restarts, starts.ShortRuns, starts.CEMRuns, starts.SEMMean, starts.SEMMax))]
+ALGORITHMS = [
+    emkit.EM(),
+    emkit.Anderson(),
+    emkit.Squarem(),
+    emkit.CEM(),
+    emkit.SEM(),
+    emkit.SAEM(),
+    emkit.Annealed(stages=3),
+    emkit.algorithms.OnlineEM(),
+]
+STARTS = [
+    starts.Init(),
+    starts.KMeans(),
+    starts.Hierarchical(),
+    starts.RandomPoints(),
+    *(
+        kind(budget=60)
+        for kind in (
+            starts.Restarts,
+            starts.ShortRuns,
+            starts.CEMRuns,
+            starts.SEMMean,
+            starts.SEMMax,
+        )
+    ),
+]
 
 
 def assert_separates(fit):

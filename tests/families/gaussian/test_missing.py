@@ -48,7 +48,9 @@ def test_airquality_matches_the_reference():
     assert_allclose(fit.params.components.covariances[0], case["params"]["covariance"], 1e-4)
 
 
-@given(st.integers(0, 2**32), st.integers(1, 9), st.floats(0.02, 0.6), st.sampled_from(["VVV", "VVI"]))
+@given(
+    st.integers(0, 2**32), st.integers(1, 9), st.floats(0.02, 0.6), st.sampled_from(["VVV", "VVI"])
+)
 def test_a_step_equals_the_row_by_row_formulas(seed, d, share, name):
     x, *params = random_case(seed, 40, d, name)
     x = blanked(x, share, seed)
@@ -60,7 +62,9 @@ def test_many_columns_and_a_frequent_pattern_take_other_routes_to_the_same_step(
     x, *params = random_case(0, 160, 30)
     x[:40] = blanked(x[:40], 0.45)
     x[40:90, 5:20] = np.nan
-    assert any(len(g.starts) == 1 and len(g.patterns) == 50 for g in gaps.find(np.isnan(x)).groups)
+    assert any(
+        g.blocks.shape[2] == 1 and len(g.patterns) == 50 for g in gaps.find(np.isnan(x)).groups
+    )
     assert_step_is_the_textbooks(x, *params)
 
 
@@ -103,4 +107,6 @@ def test_weights_equal_repeated_rows():
     x, weights = blanked(IRIS, 0.2), np.arange(150) % 3
     start = steps(GaussianMixture(3), IRIS, 0)
     weighted = steps(start.model, Rows(x, weights=weights), 3, start)
-    assert weighted.loglik == pytest.approx(steps(start.model, x.repeat(weights, 0), 3, start).loglik)
+    assert weighted.loglik == pytest.approx(
+        steps(start.model, x.repeat(weights, 0), 3, start).loglik
+    )

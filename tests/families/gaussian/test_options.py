@@ -23,7 +23,9 @@ from tests.reference import FAITHFUL
 FREE = [np.nan, np.nan]
 
 
-@pytest.mark.parametrize(("id", "loglik"), [("iris_k3_VVV", -192.695283865), ("galaxies_k4_V", -203.415248719)])
+@pytest.mark.parametrize(
+    ("id", "loglik"), [("iris_k3_VVV", -192.695283865), ("galaxies_k4_V", -203.415248719)]
+)
 def test_default_prior_matches_mclust(id, loglik):
     """The figures are from mclust 6.1.3's `me` with `priorControl()`, from the same partitions."""
     case = reference.cases("gaussian_mixtures")[id]
@@ -105,7 +107,11 @@ def test_fixed_values_are_not_counted(name, fixed, count):
 @pytest.mark.parametrize("name", ["VVV", "EVI", "VVE"])
 @pytest.mark.parametrize(
     "options",
-    [{"prior": True}, {"fixed": {"covariances": [np.nan, np.nan, 900]}}, {"fixed": {"means": AIR[:3]}}],
+    [
+        {"prior": True},
+        {"fixed": {"covariances": [np.nan, np.nan, 900]}},
+        {"fixed": {"means": AIR[:3]}},
+    ],
     ids=["prior", "covariances", "means"],
 )
 def test_options_obey_the_laws_alone_and_in_a_batch(name, options):

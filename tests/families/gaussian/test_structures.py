@@ -105,7 +105,9 @@ def test_small_eigenvalues_keep_their_digits_when_units_differ():
     correlation, scales = np.corrcoef(rng.normal(size=(30, 60))), np.logspace(-6, 6, 30)
     scales = rng.permutation(scales)
     values, vectors = axes.principal(correlation * np.outer(scales, scales))
-    assert_allclose(axes.compose(values, vectors) / np.outer(scales, scales), correlation, atol=1e-9)
+    assert_allclose(
+        axes.compose(values, vectors) / np.outer(scales, scales), correlation, atol=1e-9
+    )
 
 
 @every_structure
@@ -130,7 +132,9 @@ def test_clusters_far_apart_keep_their_covariances(name):
     x = np.vstack([IRIS, IRIS + 1e7])
     fit = steps(GaussianMixture(2, name), x, 2, starts.Partition(np.repeat([0, 1], 150)))
     alone = steps(GaussianMixture(1, name), IRIS, 0, starts.Partition(np.zeros(150, int)))
-    assert_allclose(fit.params.components.covariances, alone.params.components.covariances[[0, 0]], rtol=1e-6)
+    assert_allclose(
+        fit.params.components.covariances, alone.params.components.covariances[[0, 0]], rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", NAMES[2:])
