@@ -74,19 +74,20 @@ class Correlated:
         self.covariances = []
         for group in found.groups:
             m, _, n_patterns = group.blocks.shape
-            covariances, log_det = _invert(precision.take(group.blocks, 0))
-            ((m * LOG_2PI - log_det) / 2).take(group.patterns, 0, self.volumes[group.rows], "clip")
-            pull, means = (
-                g[group.cells].reshape(m, -1, k),
-                self.means[group.cells].reshape(m, -1, k),
-            )
+            roots, log_det = _inverse_roots(precision.take(group.blocks, 0))
+            self.volumes[group.rows] = ((m * LOG_2PI - log_det) / 2).take(group.patterns, 0)
+            self.covariances.append(np.einsum("capk,cbpk->abpk", roots, roots))
+            pull, means = (part[group.cells].reshape(m, -1, k) for part in (g, self.means))
+            # Through C's root: C itself would square the condition number in the rounding error.
             if n_patterns == 1:
-                means[:] = (_by_component(pull) @ _by_component(covariances[:, :, 0])).T
+                transposed = _by_component(roots[:, :, 0])
+                whitened = _by_component(pull) @ transposed
+                means[:], whitened = (whitened @ transposed.mT).T, whitened.T
             else:
-                covariances = covariances.take(group.patterns, 2)
-                np.einsum("abnk,bnk->ank", covariances, pull, out=means)
-            np.einsum("ank,ank->nk", means, pull, out=self.squares[group.rows])
-            self.covariances.append(covariances)
+                roots = roots.take(group.patterns, 2)
+                whitened = np.einsum("abnk,bnk->ank", roots, pull)
+                np.einsum("abnk,ank->bnk", roots, whitened, out=means)
+            np.einsum("ank,ank->nk", whitened, whitened, out=self.squares[group.rows])
 
     def log_density(self) -> Array:
         return (self.squares / 2 + self.volumes).take(self.gaps.positions, 0).T
@@ -105,12 +106,13 @@ class Correlated:
             scaled = np.multiply(
                 means, mass[group.rows], out=weighted[group.cells].reshape(m, -1, k)
             )
-            out = products[group.pairs].reshape(covariances.shape)
+            out = products[group.pairs].reshape(m, m, -1, k)
             if n_patterns == 1:
                 out[:, :, 0] = (_by_component(scaled).mT @ _by_component(means)).T
                 out += covariances * counts[group.rows].sum(0)
             else:
-                np.multiply(covariances, counts[group.rows], out=out)
+                covariances.take(group.patterns, 2, out, "clip")  # "clip" is unbuffered
+                out *= counts[group.rows]
                 out += scaled[:, None] * means
         # Products of a missing cell with an observed one, and then of two missing cells.
         weighted, total = weighted.take(found.by_column, 0), np.zeros((d + 1, d + 1, k))
@@ -137,20 +139,20 @@ def _by_component(array: Array) -> Array:
     return np.ascontiguousarray(array.T)
 
 
-def _invert(blocks: Array) -> tuple[Array, Array]:
-    """The inverses and log-determinants of positive definite matrices, shape (m, m, ...)."""
+def _inverse_roots(blocks: Array) -> tuple[Array, Array]:
+    """`linalg.whitener`, for matrices of shape (m, m, ...), which it overwrites."""
     m = len(blocks)
-    if m > 12:
-        whitener, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
-        inverses = np.moveaxis(whitener.mT @ whitener, (-2, -1), (0, 1))
-        return np.ascontiguousarray(inverses), log_det
-    # Gauss-Jordan on all at once: LAPACK would spend its time entering and leaving each one.
+    if m > 16:
+        roots, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
+        return np.ascontiguousarray(np.moveaxis(roots, (-2, -1), (0, 1))), log_det
+    # Eliminate in all at once: LAPACK would spend its time entering and leaving each one.
     pivots = np.empty(blocks.shape[1:])
     for i in range(m):
-        column = blocks[:, i].copy()
-        pivots[i], column[i] = column[i], 0
-        blocks[:, i] = 0
-        blocks[i, i] = 1
-        blocks[i] /= pivots[i]
-        blocks -= column[:, None] * blocks[i]
+        pivots[i], blocks[i, i] = blocks[i, i], 1
+        if i + 1 < m:
+            column = blocks[i, i + 1 :] / pivots[i]
+            blocks[i + 1 :, i] = 0
+            blocks[i + 1 :] -= column[:, None] * blocks[i]
+            blocks[i, i + 1 :] = 0
+    blocks *= 1 / np.sqrt(pivots[:, None])
     return blocks, np.log(pivots).sum(0)

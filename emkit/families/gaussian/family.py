@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Rows
 from emkit.errors import DataError
-from emkit.families.gaussian import kernel, missing, moments, survey
+from emkit.families.gaussian import kernel, missing, moments, redundancy, survey
 from emkit.families.gaussian.estimation import Estimator
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
@@ -140,7 +140,7 @@ class Gaussian:
     def redundant(self, rows: Rows) -> dict[int, str]:
         # Values that the user gave column by column need all their columns.
         by_column = self.prior and (np.ndim(self.prior.mean) or np.ndim(self.prior.scale))
-        return {} if self.fixed or by_column else survey.redundant(rows, self.structure)
+        return {} if self.fixed or by_column else redundancy.find(rows, self.structure)
 
     def survey(self, rows: Rows) -> survey.Frame:
         frame = survey.frame(rows, self.structure)

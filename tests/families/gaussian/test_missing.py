@@ -110,3 +110,29 @@ def test_weights_equal_repeated_rows():
     assert weighted.loglik == pytest.approx(
         steps(start.model, x.repeat(weights, 0), 3, start).loglik
     )
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2], ids=["complete rows", "no complete row"])
+def test_a_sum_of_columns_is_left_out(share):
+    x = np.random.default_rng(0).normal(size=(200, 30))
+    x = blanked(np.column_stack([x, x[:, 3] + x[:, 7]]), share)
+    fit = steps(GaussianMixture(1), x, 0, emkit.starts.Init())
+    assert [note[:21] for note in fit.notes] == ["Column 30 is a linear"]
+
+
+def test_columns_that_agree_only_in_the_complete_rows_are_kept():
+    x = np.column_stack([IRIS, IRIS[:, 0]])
+    x[::2, 4], x[::2, 1] = IRIS[::-2, 0], np.nan
+    assert not steps(GaussianMixture(3), x, 0).notes
+
+
+@pytest.mark.parametrize("noise", [1e-2, 1e-4])
+def test_nearly_collinear_columns_converge_to_their_true_likelihood(noise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(120, 4))
+    x = blanked(np.column_stack([x, x[:, 0] + x[:, 1] + noise * rng.normal(size=120)]), 0.2)
+    fit = emkit.fit(GaussianMixture(1), x, rng=0)
+    params = fit.params.components
+    assert fit.converged
+    expected = textbook_step(x, [1], params.means, params.covariances)[0]
+    assert fit.loglik == pytest.approx(expected, abs=1e-13 / noise**2)
