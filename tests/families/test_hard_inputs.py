@@ -1,0 +1,170 @@
+"""Values outside a support, collapse, and scales at which sums cancel."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import emkit
+from emkit import DataError, Mixture, Rows, families
+from tests.families.table import COVARIATES, TABLE, Z
+
+REGRESSION = families.LinearRegression()
+Y = TABLE["regression"].x[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("family", "bad"),
+    [
+        (families.Poisson(), -1),
+        (families.Poisson(), 1.5),
+        (families.Bernoulli(), 2),
+        (families.Bernoulli(), 0.5),
+        (families.Binomial(), 3),
+        (families.Categorical(), 0.5),
+        (families.Multinomial(), -1),
+        (families.Multinomial(), np.nan),
+        (families.Exponential(), -1),
+        (families.Gamma(), 0),
+        (families.Product({"a": families.Gaussian(), "b": families.Poisson()}), -1),
+        (families.Unlike([families.PointMass(0), families.Poisson()]), -1),
+    ],
+)
+def test_a_value_outside_the_support_is_named(family, bad):
+    trials = 2 if isinstance(family, families.Binomial) else None
+    data = Rows({"a": [1, 1, 1, 1], "b": [1, np.nan if trials else 1, bad, bad]}, trials=trials)
+    with pytest.raises(DataError, match=f"column 'b', row 2 is {bad}"):
+        emkit.fit(Mixture(family, 2), data)
+
+
+@pytest.mark.parametrize(
+    ("family", "data", "message"),
+    [
+        (families.Binomial(), [1, 2], "needs its trials"),
+        (families.Multinomial(), [1, 2], "two or more"),
+        (families.Multinomial(), Rows([[1, 2], [2, 2]], trials=3), "row 1.*add up"),
+        (REGRESSION, [1, 2], "covariates="),
+        (REGRESSION, Rows(Y, covariates={"a": Y**2, "one": 0 * Y + 1}), "'one' is a linear"),
+        (REGRESSION, Rows(Y, covariates=COVARIATES @ [[1, 0, 1], [0, 1, 2]]), "2 is a linear"),
+        (families.Product({0: families.Poisson()}), [[1, 2], [2, 1]], "column 1 has no family"),
+        (families.Product({"a": families.Poisson()}), [1, 2], "lacks column 'a'"),
+        (families.Product({(0, 0): families.Poisson()}), [1, 2], "twice"),
+        (families.Unlike([families.Poisson()] * 3), [1, 2], "need 3 components"),
+        (families.Unlike([families.Gamma(), families.Gaussian()]), [-1, -2], "No row"),
+        (families.Uniform(), [1, 2], "Unlike"),
+    ],
+)
+def test_data_that_does_not_suit_the_family_is_refused(family, data, message):
+    with pytest.raises(DataError, match=message):
+        emkit.fit(Mixture(family, 2), data)
+
+
+@pytest.mark.parametrize("level", [0.0, 7.3])
+@pytest.mark.parametrize("algorithm", [emkit.EM(), None])
+def test_a_regime_with_a_constant_response_is_finite_and_degenerate(level, algorithm):
+    data = Rows(np.where(Z, Y, level), covariates=COVARIATES)
+    with pytest.warns(emkit.ConvergenceWarning, match="fits its rows exactly"):
+        fit = emkit.fit(
+            Mixture(REGRESSION, 2), data, start=emkit.starts.Partition(Z), algorithm=algorithm
+        )
+    assert fit.status == "degenerate"
+    assert np.isfinite(fit.loglik)
+    np.testing.assert_allclose(fit.params.components.coefs[0], [level, 0, 0], atol=1e-8)
+    np.testing.assert_array_equal(fit.predict(), Z)
+    cured = emkit.fit(Mixture(families.LinearRegression(prior=(2, 0.1)), 2), data, rng=0)
+    assert cured.converged
+
+
+@pytest.mark.parametrize(
+    ("family", "tie"), [(families.Exponential(), 0.0), (families.Gamma(), 2.5)]
+)
+def test_a_component_on_one_value_is_finite_and_degenerate(family, tie):
+    x = np.where(Z, TABLE["gamma"].x[:, 0], tie)
+    with pytest.warns(emkit.ConvergenceWarning, match="Component 0: collapsed"):
+        fit = emkit.fit(Mixture(family, 2), x, start=emkit.starts.Partition(Z))
+    assert np.isfinite([fit.loglik, *emkit.tree.flatten(fit.params)]).all()
+
+
+@pytest.mark.parametrize(
+    ("scale", "y_offset", "x_offset"), [(1e-5, 0, 0), (1, 1e9, 0), (1, 0, 1e9)]
+)
+def test_a_regression_follows_the_units(scale, y_offset, x_offset):
+    plain = emkit.fit(Mixture(REGRESSION, 2), TABLE["regression"].rows(), rng=0)
+    data = Rows(Y * scale + y_offset, covariates=COVARIATES * [1, 1 / scale] + x_offset)
+    fit = emkit.fit(Mixture(REGRESSION, 2), data, rng=0)
+    assert fit.converged
+    assert fit.loglik + len(Y) * np.log(scale) == pytest.approx(plain.loglik, abs=1e-4)
+
+
+@pytest.mark.parametrize("p", [2, 12])
+@pytest.mark.parametrize(("apart", "tight"), [(1e7, 1), (100, 1e-3)])
+def test_far_or_tight_lines_are_each_their_own_least_squares_fit(p, apart, tight):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(len(Z), p))
+    y = x.sum(1) + apart * Z + np.where(Z, tight, 1) * rng.normal(size=len(Z))
+    fit = emkit.fit(Mixture(REGRESSION, 2), Rows(y, covariates=x), rng=0)
+    assert fit.converged
+    for j in range(2):
+        coefs, squares, _, _ = np.linalg.lstsq(np.insert(x[j == Z], 0, 1, 1), y[j == Z] - apart * j)
+        assert fit.params.components.sds[j] ** 2 == pytest.approx(squares[0] / sum(j == Z), 1e-6)
+        np.testing.assert_allclose(fit.params.components.coefs[j, 1:], coefs[1:], 1e-6)
+
+
+def test_a_covariate_that_is_constant_within_a_component_does_no_harm():
+    data = Rows(Y + 50 * Z, covariates=np.column_stack([COVARIATES, Z * (COVARIATES[:, 0] > 0)]))
+    fit = emkit.fit(Mixture(REGRESSION, 2), data, start=emkit.starts.Partition(Z))
+    assert fit.converged
+    np.testing.assert_allclose(fit.params.components.sds, 0.5, 0.15)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(shape=st.floats(-1.3, 5), scale=st.floats(-30, 30))
+def test_one_gamma_is_scipys_fit_at_any_shape_and_scale(shape, scale):
+    x = np.random.default_rng(0).gamma(10**shape, size=100)
+    fit = emkit.fit(Mixture(families.Gamma(), 1), x * 10**scale, start=emkit.starts.Init())
+    assert fit.params.components.shapes[0] == pytest.approx(stats.gamma.fit(x, floc=0)[0], 1e-6)
+
+
+def test_huge_counts_raise_no_false_alarm():
+    x = np.random.default_rng(0).poisson(1e9 + 1e5 * Z)
+    fit = emkit.fit(Mixture(families.Poisson(), 2), x, algorithm=emkit.EM(), rng=0)
+    np.testing.assert_allclose(fit.params.components.rates, [1e9, 1e9 + 1e5], atol=1e4)
+
+
+def test_many_categories_take_the_sparse_route_to_the_same_fit(monkeypatch):
+    row = TABLE["categorical"]
+    dense = emkit.fit(row.model, row.with_blanks(), rng=0)
+    monkeypatch.setattr("emkit.families.categorical.DENSE", 1)
+    assert emkit.fit(row.model, row.with_blanks(), rng=0).loglik == pytest.approx(dense.loglik)
+
+
+def test_noise_takes_the_outliers_and_new_ones_beyond_its_box():
+    rng = np.random.default_rng(0)
+    centres = np.array([[0, 0], [8, 0], [0, 8]])
+    x = np.vstack([rng.normal(np.repeat(centres, 100, 0)), rng.uniform(-20, 20, (40, 2))])
+    family = families.Unlike([families.Uniform(), families.Gaussian()])
+    fit = emkit.fit(Mixture(family, 4), x, rng=0)
+    assert sorted(fit.params.components[1].means.round().tolist()) == sorted(centres.tolist())
+    assert fit.params.weights[0] == pytest.approx(40 / 340, abs=0.02)
+    assert fit.predict([[500, 500]]) == 0
+
+
+def test_counts_without_excess_zeros_get_no_inflation():
+    x = np.arange(1, 9)
+    fit = emkit.fit(TABLE["zero_inflated"].model, x, rng=0)
+    assert fit.converged
+    assert fit.loglik == pytest.approx(stats.poisson.logpmf(x, 4.5).sum())
+
+
+def test_a_product_leaves_out_a_constant_gaussian_column():
+    x, counts = TABLE["gamma"].x[:, 0], TABLE["poisson"].x[:, 0]
+    parts = {"x": families.Gaussian(), 2: families.Poisson()}
+    table = {"one": 0 * x + 1, "x": x, "n": counts}
+    fit = emkit.fit(
+        Mixture(families.Product(parts | {"one": families.Gaussian()}), 2), table, rng=0
+    )
+    rest = families.Product({0: families.Gaussian(), 1: families.Poisson()})
+    assert fit.loglik == pytest.approx(emkit.fit(Mixture(rest, 2), np.c_[x, counts], rng=0).loglik)
+    assert "'one' is constant" in fit.notes[0]
+    assert fit.score({"n": counts, "x": x}) == pytest.approx(fit.loglik)
