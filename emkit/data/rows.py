@@ -189,9 +189,13 @@ class Rows:
         value: T | None = self._memo.get(name)
         if value is None:
             value = build(self)
-            if self._extra_bytes(value) * self.total <= MEMO_BYTES * len(self):
+            if self.can_remember(self._extra_bytes(value)):
                 self._memo[name] = value
         return value
+
+    def can_remember(self, nbytes: int) -> bool:
+        """Whether `memo` would keep something of this size for these rows."""
+        return nbytes * self.total <= MEMO_BYTES * len(self)
 
     def _extra_bytes(self, value: Any) -> int:
         if isinstance(value, tuple | list):

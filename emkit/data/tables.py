@@ -81,6 +81,8 @@ def _unmasked(source: Any, argument: str) -> np.ndarray[Any, Any]:
 
 
 def _matrix(source: Any, argument: str) -> np.ndarray[Any, Any]:
+    if hasattr(source, "toarray"):
+        raise DataError(f"{argument} must be a dense array, not a sparse one. Pass .toarray().")
     matrix = _unmasked(source, argument)
     if matrix.ndim not in (1, 2):
         raise DataError(

@@ -90,9 +90,9 @@ class Cellwise:
 
     def init(self, rows: Rows, k: int) -> Any:
         sample = rows.thinned(2048)
-        params = self.m_step(self._collect(sample, np.ones((k, len(sample)))), None)
-        check_shapes(self.prior, tree.leaves(params)[-1])
-        return params
+        stats = self._collect(sample, np.ones((k, len(sample))))
+        check_shapes(self.prior, next(iter(stats)))
+        return self.m_step(stats, None)
 
     def precompute(self, rows: Rows, params: Any) -> _Natural:
         values = self._natural(params, rows.x.shape[1])
@@ -152,19 +152,31 @@ class Cellwise:
         return np.stack(self._natural(params, stats.values.shape[-1]), -2) * stats.values
 
     def _blocks(self, rows: Rows) -> tuple[Array, ...]:
-        """The sizes above log_base, then each feature: all with a column for each row.
+        """The sizes above log_base, then each feature: all with a column for each row."""
+        size, *features = rows.memo("packed", self._packed)
+        first = np.empty((1 + len(size), len(rows)))
+        first[:-1], first[-1] = size, rows.memo("log_base", self._log_base)
+        return first, *(feature.astype(float, copy=False) for feature in features)
 
-        A table without blanks is its own first feature, so that nothing large is copied.
+    def _packed(self, rows: Rows) -> list[NDArray[Any]]:
+        """The sizes and features, transposed, in the quickest form that can be remembered.
+
+        Memory sets the pace on large tables, so small counts are kept as bytes. If nothing can be
+        remembered, a table without blanks is its own first feature and is not copied.
         """
-        x, size = rows.x, self.size(rows)
-        features = self.features(x)
+        size, features = np.atleast_2d(self.size(rows)), self.features(rows.x)
         if rows.has_blanks:
-            blank = np.isnan(x)
-            features = [np.where(blank, 0.0, feature) for feature in features]
-            size = size * ~blank
-        first = np.empty((1 + (np.shape(size) or (1,))[-1], len(x)))
-        first[:-1], first[-1] = np.transpose(size), rows.memo("log_base", self._log_base)
-        return first, *(feature.T for feature in features)
+            seen = ~np.isnan(rows.x)
+            size, features = size * seen, [np.where(seen, feature, 0.0) for feature in features]
+        parts = [size.T, *(feature.T for feature in features)]
+        cells = sum(part.size for part in parts)
+        if rows.can_remember(8 * cells):
+            return [np.ascontiguousarray(part) for part in parts]
+        if rows.can_remember(cells) and getattr(self, "discrete", False):
+            packed = [np.ascontiguousarray(part, np.uint8) for part in parts]
+            if all(map(np.array_equal, packed, parts)):
+                return packed
+        return parts
 
     def _log_base(self, rows: Rows) -> Array:
         blank = np.isnan(rows.x)

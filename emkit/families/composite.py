@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from numpy.random import Generator
 
-from emkit import tree
 from emkit.data import Rows
 from emkit.families import support
 from emkit.protocols import Flaw, require
@@ -69,7 +68,7 @@ class Composite:
     def log_prior(self, params: Any) -> Any:
         """The parts' terms as a list, for the model to add up."""
         terms = [support.ask(family, "log_prior", 0.0, p) for family, p in self._pairs(params)]
-        return tree.leaves(terms)
+        return [term for part in terms for term in (part if isinstance(part, list) else [part])]
 
     def admit(self, params: Any) -> Any:
         parts = [support.ask(family, "admit", part, part) for family, part in self._pairs(params)]

@@ -169,6 +169,11 @@ class Mixture(Components):
         components, counts = self._from_resp(self._rows(data), resp, exact=True)
         return MixtureParams(priors.simplex(counts, self.prior, self._held), components)
 
+    def loosen(self, stats: MixtureStats, params: MixtureParams) -> MixtureParams:
+        """`params`, the M-step of drawn `stats`, moved off any zero that would trap the chain."""
+        components = self._ask("loosen", params.components, params.components, stats.counts)
+        return MixtureParams(params.weights, components)
+
     def admit(self, data: Any, start: Any) -> MixtureParams:
         blank = self._family.init(self._rows(data), self.k)
         params: MixtureParams = self._admit(MixtureParams(np.ones(self.k) / self.k, blank), start)

@@ -55,7 +55,7 @@ def test_a_bad_extra_is_named(extras, message):
         (sparse.eye_array(3), "must be a dense"),
         ([1j, 2, 3], "complex"),
         ([[1, 2], [3, -INF], [INF, 1]], "column 1, row 1 is -inf"),
-        (pl.DataFrame({"a": [1, 2, INF]}), "column 'a', row 2 is inf"),
+        (pl.DataFrame({"a": [1.0, 2.0, INF]}), "column 'a', row 2 is inf"),
         (pd.DataFrame({"a": [1, 2, 3], "b": ["1", "n/a", "3"]}), "'b', row 1 is the text 'n/a'"),
         (pd.DataFrame({"a": ["1,5", "2,5", "3"]}), "'a', row 0 is the text '1,5'"),
         (pd.DataFrame({"day": pd.date_range("2020", periods=3)}), "'day' holds datetime64"),
