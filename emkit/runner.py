@@ -51,6 +51,9 @@ def climb(
                 run.status = "max_iter"
                 run.message = "The algorithm ran its whole schedule; it tests no convergence."
                 break
+            if rule and _is_stuck(problem, run):
+                run.status = "degenerate"
+                break
             if len(run.objective) > max_iter:
                 run.status = "max_iter"
                 run.message = f"Not converged after {max_iter} iterations. Raise max_iter."
@@ -63,6 +66,15 @@ def climb(
     if run.status != "interrupted" and any(flaw.fatal for flaw in run.flaws):
         run.status, run.message = "degenerate", ""
     return run
+
+
+def _is_stuck(problem: Problem, run: Run) -> bool:
+    """A collapsed run can creep on for ever. Look now and then, and give up the second time."""
+    n = len(run.objective)
+    if n < 128 or n & (n - 1) or not run.last.ascent:
+        return False
+    earlier, run.flaws = run.flaws, problem.flaws(run.last)
+    return all(any(flaw.fatal and flaw.demotes for flaw in f) for f in (earlier, run.flaws))
 
 
 def _unfinished(algorithm: Algorithm) -> NoReturn:

@@ -17,7 +17,8 @@ class Anderson:
 
     By Fisher's identity, the change that one EM step makes to the statistics is the objective's
     gradient. The last `memory` moves therefore give a quadratic model of the objective on their
-    span. Each jump is a damped Newton step on that model, followed by an EM step, for one pass.
+    span. Each jump is a Newton step on that model, within a trust region, and then an EM step.
+    It takes one pass.
     """
 
     memory: int = attrs.field(default=4, validator=[validators.instance_of(int), validators.ge(1)])
@@ -30,7 +31,8 @@ class _Secants:
     settling = 0
 
     def __init__(self, model: Any, size: int):
-        self.model, self.size, self.damping = model, size, 0.05
+        self.model, self.size = model, size
+        self.radius = self.length = 0.0  # of the trust region, and of the last jump
         self.forget()
 
     def forget(self) -> None:
@@ -43,7 +45,7 @@ class _Secants:
             self.points, self.q = self.points[1:], self.q[1:, :, 1:]
 
     def judge(self, accepted: bool) -> None:
-        self.damping = self.damping / 3 if accepted else min(max(10 * self.damping, 1e-4), 1)
+        self.radius = max(self.radius, 2 * self.length) if accepted else self.length / 3
 
     def propose(self) -> Any:
         if len(self.points) < 2:
@@ -65,8 +67,12 @@ class _Secants:
         # objective curves upward that is negative, and Newton's step would head for the saddle.
         speeds, directions = np.linalg.eigh(basis.T @ (observed + observed.T) @ basis)
         basis = basis @ directions
-        weights = basis @ (2 * change[-1] @ basis / (np.abs(speeds) + self.damping))
-        return combine([point.after for point in self.points], weights)
+        slopes = 2 * change[-1] @ basis
+        plain = np.abs(slopes).max()  # the length of a plain step
+        self.radius = max(self.radius, plain) if self.radius else 20 * plain
+        strides = (slopes / (np.abs(speeds) + 1e-12)).clip(-self.radius, self.radius)
+        self.length = np.abs(strides).max()
+        return combine([point.after for point in self.points], basis @ strides)
 
     def _complete_table(self) -> None:
         n, known = len(self.points), len(self.q)
