@@ -172,8 +172,9 @@ class Fit:
 
     def _source(self, data: Any) -> Source | None:
         source = source_of(self.model, data, once=True)
-        # A mapped array is not cut unless the model's sums bear it.
-        return self.problem(data).source if isinstance(source, Mapped) else source
+        if isinstance(source, Mapped) and not source.tabular:
+            return self.problem(data).source  # None if the model's sums do not bear cutting
+        return source
 
     def _apply(self, method: str, data: Any, *arguments: Any) -> Any:
         model, data = self.model, self._given(data)

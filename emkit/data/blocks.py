@@ -19,10 +19,13 @@ ABSENT = {"weights": 1.0, "labels": -1}  # what it means for a batch to lack the
 
 
 def shape(batch: Any) -> tuple[int, ...]:
+    """The number of rows, and then the shape of a row; of the widest part, if there are several."""
     if isinstance(batch, UnreadRows):
-        return shape(batch.given["x"])
+        parts = [part for part in batch.per_row().values() if hasattr(part, "shape")]
+        return (len(batch.given["x"]), *max((part.shape[1:] for part in parts), key=np.prod))
     if isinstance(batch, Rows):
-        return batch.x.shape
+        width = 0 if batch.covariates is None else batch.covariates.shape[1]
+        return len(batch), max(batch.x.shape[1], width)
     if isinstance(batch, tuple | Mapping):
         shapes = [*map(shape, batch.values() if isinstance(batch, Mapping) else batch)]
         if len({each[0] for each in shapes}) == 1:

@@ -47,7 +47,8 @@ def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:
         cells = cells if len(counted) == len(rows) else cells[counted]
         found += [counted[index] for index in (*_extremes(cells), _distinct(cells, k))]
         for column in cells.T if categories else ():
-            found.append(counted[np.unique(column, return_index=True)[1][:MOST_VALUES]])
+            if len(np.unique(column)) <= MOST_VALUES:
+                found.append(counted[np.unique(column, return_index=True)[1]])
     return np.unique(np.concatenate([[0], *found]))
 
 

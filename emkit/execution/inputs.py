@@ -51,9 +51,9 @@ def source_of(model: Any, data: Any, once: bool = False) -> Source | None:
     """None if `data` goes to the model as it is. An iterator will do if it is read only `once`."""
     if type(data) is Rows or (type(data) is np.ndarray and data.base is None):
         return None
-    table = data.given["x"] if isinstance(data, UnreadRows) else data
+    table, *extras = data.given.values() if isinstance(data, UnreadRows) else (data,)
     tabular, can_cut = hasattr(model, "witnesses"), is_cuttable(model)
-    if is_mapped(table):
+    if not is_dask(table) and any(map(is_mapped, (table, *extras))):
         return Mapped(data, tabular) if can_cut else None
     if isinstance(data, Iterator) and not once:
         raise DataError(ONE_SHOT)
