@@ -15,5 +15,6 @@ from emkit.plot.densities import histogram
 from emkit.plot.likelihood import bounds, surface
 from emkit.plot.progress import traces
 from emkit.plot.selections import criteria
+from emkit.plot.sequences import series
 
-__all__ = ["animate", "bounds", "criteria", "histogram", "scatter", "surface", "traces"]
+__all__ = ["animate", "bounds", "criteria", "histogram", "scatter", "series", "surface", "traces"]

@@ -7,9 +7,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
+from emkit.data import Rows
 from emkit.plot import style
 from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
-from emkit.protocols import Array
+from emkit.protocols import Array, require
 from emkit.result import Fit
 
 MOST_COLUMNS, MOST_POINTS = 8, 5000
@@ -24,6 +25,7 @@ def scatter(
 
     A ring's area is in proportion to the row's uncertainty: one minus its largest responsibility.
     A Gaussian or t component gets a cross at its centre, and the ellipse that holds 95% of it.
+    A regression's covariates come first among the columns; with only one, its lines are drawn.
 
     Parameters
     ----------
@@ -39,8 +41,10 @@ def scatter(
     Axes, or an array of them
         For d columns above two, shape (d - 1, d - 1), with a pair in each of the lower triangle.
     """
+    require(fit.model, "predict_proba", "Drawing clusters")
     prepared = prepared_data(fit, data)
-    rows = rows_of(prepared)
+    rows = _with_covariates(rows_of(prepared))
+    components: Any = getattr(fit.params, "components", None)
     shown = [position(rows, column) for column in (rows.columns if columns is None else columns)]
     if not 2 <= len(shown) <= MOST_COLUMNS:
         remedy = "Use plot.histogram." if len(shown) < 2 else "Choose some with columns=[...]."
@@ -59,7 +63,10 @@ def scatter(
             continue
         pair = [shown[column], shown[row + 1]]
         _points(panel, x[:, pair], resp, part_name(fit))
-        _ellipses(panel, getattr(fit.params, "components", None), pair)
+        if rows.covariates is None:
+            _ellipses(panel, components, pair)
+        elif len(rows.columns) == 2 and hasattr(components, "coefs"):
+            _lines(panel, components.coefs, x[:, 0], pair)
         panel.set_xlabel(style.column_label(rows.columns[pair[0]]) if row == len(grid) - 1 else "")
         panel.set_ylabel(style.column_label(rows.columns[pair[1]]) if column == 0 else "")
     if len(grid) == 1:
@@ -68,6 +75,14 @@ def scatter(
     handles = grid[0, 0].get_legend_handles_labels()[0]
     style.legend(grid[0, -1], handles=handles, title=note, loc="upper right")
     return grid
+
+
+def _with_covariates(rows: Rows) -> Rows:
+    if rows.covariates is None:
+        return rows
+    names = rows.covariate_names or [f"covariate {j}" for j in range(rows.covariates.shape[1])]
+    own = rows.columns if rows.named else [f"response {j}" for j in rows.columns]
+    return rows.replace(x=np.hstack([rows.covariates, rows.x]), columns=(*names, *own))
 
 
 def _grid(ax: Any, size: int) -> Any:
@@ -97,6 +112,13 @@ def _points(ax: Axes, x: Array, resp: Array, part: str) -> None:
     ax.scatter(x[ringed, 0], x[ringed, 1], s=20 * size * doubt[ringed], **ring)
     for level in (DOUBT, 0.5):
         ax.scatter([], [], s=20 * size * level, label=f"{level:.0%} uncertain", **ring)
+
+
+def _lines(ax: Axes, coefs: Array, covariate: Array, pair: list[int]) -> None:
+    ends = np.array([covariate.min(), covariate.max()])
+    for j, line in enumerate(coefs):  # the intercept, if there is one, and the slope
+        points = np.array([ends, line[:-1].sum() + line[-1] * ends])
+        ax.plot(*points[pair], linewidth=1.5, **style.line(j))
 
 
 def _ellipses(ax: Axes, components: Any, pair: list[int]) -> None:

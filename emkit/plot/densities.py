@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from emkit.data import Rows
 from emkit.errors import DataError
+from emkit.families import Product
 from emkit.families.kernel import as_family
 from emkit.plot import style
 from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
@@ -49,9 +50,10 @@ def histogram(
     if not seen.any():
         raise DataError(f"x, column {rows.columns[j]!r} is all missing. Choose another column.")
     x = rows.x[seen, j]
-    discrete = getattr(family, "discrete", False) or j in rows.levels
+    own, components = _part(family, fit.params.components, j)
+    discrete = getattr(own, "discrete", False)
     dots = discrete and np.ptp(x) < MOST_BARS
-    grid = np.unique(x) if hasattr(fit.params.components, "categories") else _grid(x, discrete)
+    grid = np.unique(x) if hasattr(components, "categories") else _grid(x, discrete)
     shares = getattr(fit.params, "weights", None)
     shares = resp_of(fit, prepared).mean(0) if shares is None else shares
     curves = shares[:, None] * _densities(family, fit.params.components, rows, j, grid)
@@ -72,8 +74,18 @@ def histogram(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set_xlabel(style.column_label(rows.columns[j]))
     ax.set_ylabel("probability" if discrete else "density")
+    ax.margins(y=0.2)  # room for the legend
     style.legend(ax)
     return ax
+
+
+def _part(family: Any, components: Any, j: int) -> tuple[Any, Any]:
+    """The family and the parameters that describe column j."""
+    if not isinstance(family, Product):
+        return family, components
+    key = next(key for key, at in zip(components.parts, components.places, strict=True) if j in at)
+    by_key = {", ".join(map(str, columns)): part for columns, part in family.parts}
+    return by_key[key], components.parts[key]
 
 
 def _grid(x: Array, discrete: bool) -> Array:

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from emkit import report
 from emkit.plot import style
+from emkit.plot.reading import part_name
 
 
 def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
@@ -17,8 +19,8 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     A candidate that failed or is degenerate has no value, and gets a cross along the top.
     """
     candidates = selection.candidates
-    places = [_place(candidate.model) for candidate in candidates]
-    by_size = None not in places and len(set(places)) == len(places)
+    places = _places([candidate.model for candidate in candidates])
+    by_size = len(set(places)) == len(candidates)
     groups, xs = zip(*(places if by_size else [("", i) for i in range(len(places))]), strict=True)
     x, y = np.array(xs), np.array([candidate.value for candidate in candidates])
 
@@ -38,7 +40,7 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(unfit, np.full(len(unfit), 0.97), "x", color=style.GREY, **top)
     if by_size:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-        ax.set_xlabel("number of components")
+        ax.set_xlabel(f"number of {part_name(winner)}s")
     else:
         ax.set_xticks(x, [style.text(c.name) for c in candidates], rotation=30, ha="right")
     ax.set_ylabel(f"{selection.criterion.upper()} (lower is better)")
@@ -47,9 +49,21 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _place(model: Any) -> Any:
-    """A model's line and its position along it, if it has components."""
-    if not (hasattr(model, "family") and hasattr(model, "k")):
-        return None
-    kind = "" if type(model).__name__ == "Mixture" else f"{type(model).__name__}, "
-    return kind + report.name(model.family), model.k
+def _places(models: list[Any]) -> list[tuple[str, int]]:
+    """Each model's line and its position along it; nothing unless all have components."""
+    if not all(hasattr(model, "family") and hasattr(model, "k") for model in models):
+        return []
+    labels = _differences([model.family for model in models])
+    if len(set(map(type, models))) > 1:
+        labels = [f"{type(m).__name__} {label}" for m, label in zip(models, labels, strict=True)]
+    return [(label, model.k) for label, model in zip(labels, models, strict=True)]
+
+
+def _differences(families: list[Any]) -> list[str]:
+    """The settings in which families of one class differ, or else their whole names."""
+    if len(set(map(type, families))) > 1 or not attrs.has(type(families[0])):
+        return [report.name(family) for family in families]
+    names = [field.name for field in attrs.fields(type(families[0])) if field.init]
+    settings = [{n: report.name(getattr(family, n)) for n in names} for family in families]
+    varied = [n for n in names if len({own[n] for own in settings}) > 1]
+    return [", ".join(f"{n}={own[n]}" for n in varied) for own in settings]

@@ -8,7 +8,6 @@ from scipy import stats
 
 import emkit
 from emkit import families, plot
-from emkit.families.student_t import StudentT
 from tests.reference import FAITHFUL, matrix
 
 FRAME = pd.DataFrame(FAITHFUL, columns=["eruptions", "waiting"])
@@ -44,7 +43,9 @@ def test_counts_get_a_bar_each_and_their_probabilities_average_over_trials():
     np.testing.assert_allclose(ax.lines[1].get_ydata(), expected)
 
 
-@pytest.mark.parametrize("family", [families.Gaussian(), StudentT(df=3)], ids=["normal", "t"])
+@pytest.mark.parametrize(
+    "family", [families.Gaussian(), families.StudentT(df=3)], ids=["normal", "t"]
+)
 def test_an_ellipse_holds_95_percent_of_its_component(family):
     fit = fitted(FRAME, family)
     ax = plot.scatter(fit, columns=["waiting", "eruptions"])
@@ -64,6 +65,25 @@ def test_more_columns_make_pairs_with_the_doubtful_rows_ringed():
         np.testing.assert_array_equal(drawn.get_offsets(), IRIS[clusters == j][:, [1, 3]])
     np.testing.assert_array_equal(rings.get_offsets(), IRIS[doubt >= 0.1][:, [1, 3]])
     assert rings.get_sizes().argmax() == doubt[doubt >= 0.1].argmax()
+
+
+def test_a_column_of_a_product_is_drawn_as_its_own_family_would_be():
+    table = FRAME.assign(size=np.where(FRAME.eruptions > 4, 10, 1))
+    parts = {"size": families.Categorical(), "eruptions": families.Gaussian()}
+    fit = fitted(table, families.Product({**parts, "waiting": families.Poisson()}))
+    sizes, chances = plot.histogram(fit, column="size").lines[-1].get_data()
+    assert (list(sizes), chances.sum()) == ([1, 10], pytest.approx(1))
+    waits, chances = plot.histogram(fit, column="waiting").lines[0].get_data()
+    rate = fit.params.components["waiting"].rates[0]
+    np.testing.assert_allclose(chances, fit.params.weights[0] * stats.poisson.pmf(waits, rate))
+
+
+def test_a_regression_is_drawn_against_its_covariate():
+    data = emkit.Rows(FRAME.waiting, covariates=FRAME.eruptions)
+    ax = plot.scatter(fitted(data, families.LinearRegression(), k=1))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("eruptions", "waiting")
+    x, y = ax.lines[0].get_data()
+    np.testing.assert_allclose(y, np.polyval(np.polyfit(*FAITHFUL.T, 1), x))
 
 
 def test_a_file_of_many_rows_is_sampled(tmp_path):

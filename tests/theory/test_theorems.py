@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import emkit
 from emkit import theory, tree
-from tests.theory.models import INEXACT, MODELS
+from tests.theory.models import MODELS
 
 every_model = pytest.mark.parametrize("name", MODELS)
 quickly = settings(max_examples=4)
@@ -74,7 +74,7 @@ def test_the_m_step_never_lowers_the_bound_plus_the_log_prior(name, here):
     assert with_prior(step, step.m_step()) >= with_prior(step, step.params) - rounding(step)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in INEXACT])
+@every_model
 @quickly
 @given(here=points, there=points)
 def test_an_exact_m_step_maximises_the_bound_plus_the_log_prior(name, here, there):

@@ -1,0 +1,89 @@
+"""A series with its hidden states."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from emkit.data.sequences import as_sequences
+from emkit.execution.problem import computing
+from emkit.plot import style
+from emkit.plot.reading import part_name, position, prepared_data
+from emkit.protocols import Array, require
+from emkit.result import Fit
+
+MOST_MARKERS = 400
+TINT = 0.25
+
+
+def series(
+    fit: Fit,
+    data: Any = None,
+    *,
+    column: str | int | None = None,
+    sequence: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column in time order, with its hidden states.
+
+    A hidden Markov model's most probable path colours the background. A state-space model's
+    smoothed states, as that column sees them, make a line with a 95% band.
+
+    Parameters
+    ----------
+    fit : Fit
+    data : optional
+        By default the training data.
+    column : name or position, optional
+        By default the first.
+    sequence : int
+        Which one, if the data is a `Sequences`.
+    """
+    sequences = as_sequences(prepared_data(fit, data))
+    if not 0 <= sequence < len(sequences):
+        raise ValueError(f"sequence must be from 0 to {len(sequences) - 1}, not {sequence}.")
+    rows = sequences[sequence]
+    j = 0 if column is None else position(rows, column)
+    continuous = hasattr(fit.params, "observation")
+    infer = require(fit.model, "smooth" if continuous else "predict", "Drawing hidden states")
+    with computing(fit.model, fit.workers):
+        states = infer(rows, fit.params)
+    if not continuous and np.ndim(states) != 1:
+        raise ValueError("series needs a hidden Markov or a state-space model.")
+
+    ax = style.axes(ax, (8.0, 3.2))
+    y = rows.x[:, j]
+    ax.plot(y, color=style.GREY, linewidth=0.7)
+    if continuous:
+        _band(ax, states, fit.params.observation[j], fit.params.offset[j])
+    else:
+        _path(ax, y, states, part_name(fit))
+    if j in rows.levels:
+        ax.set_yticks(range(len(rows.levels[j])), map(style.text, rows.levels[j]))
+    ax.set(xlim=(-0.5, len(y) - 0.5), xlabel="step", ylabel=style.column_label(rows.columns[j]))
+    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=6, frameon=False)
+    return ax
+
+
+def _path(ax: Axes, y: Array, states: Any, part: str) -> None:
+    k, starts = states.max() + 1, np.flatnonzero(np.diff(states, prepend=-1))
+    edges = np.append(starts, len(y)) - 0.5
+    tints = {"cmap": ListedColormap([*map(style.colour, range(k))]), "vmin": -0.5, "vmax": k - 0.5}
+    behind: Any = {"transform": ax.get_xaxis_transform(), "alpha": TINT, "zorder": 0, **tints}
+    view = ax.get_ylim()
+    ax.pcolormesh(edges, [0, 1], [states[starts]], **behind)
+    ax.set_ylim(view)
+    for i in np.unique(states):
+        steps = np.flatnonzero((states == i) & (len(y) <= MOST_MARKERS))
+        look: Any = {"color": style.colour(i), "markersize": 4}
+        ax.plot(steps, y[steps], style.marker(i), label=f"{part} {i}", **look)
+
+
+def _band(ax: Axes, states: Any, loadings: Array, offset: float) -> None:
+    signal = states.means @ loadings + offset
+    reach = 1.96 * np.sqrt(np.maximum(states.covariances @ loadings @ loadings, 0))
+    ax.lines[-1].set_label("observed")
+    ax.plot(signal, linewidth=2, label="smoothed", **style.line(0))
+    band: Any = {"color": style.colour(0), "alpha": TINT, "linewidth": 0, "label": "95% band"}
+    ax.fill_between(np.arange(len(signal)), signal - reach, signal + reach, **band)
