@@ -13,8 +13,9 @@ def log_peak_ratio(nu: Array, p: NDArray[np.intp]) -> Array:
     from scipy.special import gammaln
 
     half = np.arange(p.min(), p.max() + 1) / 2
-    ratios: Array = gammaln(nu / 2 + half) - gammaln(nu / 2) - half * np.log(nu / 2)
-    return ratios.take(p - p.min(), -1)
+    ratios = gammaln(nu / 2 + half) - gammaln(nu / 2) - half * np.log(nu / 2)
+    by_row: Array = ratios.take(p - p.min(), -1)
+    return by_row
 
 
 def complete_loglik(counts: Array, unevenness: Array, nu: Array) -> Array:
@@ -52,8 +53,7 @@ def estimate(counts: Array, unevenness: Array, nu: Array) -> Array:
 
 def _terms(counts: Array) -> tuple[Array, Array]:
     """Each p / 2 that occurs, and its count; before them, 0 and minus their total."""
-    occurs = counts.reshape(-1, counts.shape[-1]).any(0)
-    occurs[0] = True
+    occurs = np.append(True, counts.reshape(-1, counts.shape[-1])[:, 1:].any(0))
     weights = counts[..., occurs]
     weights[..., 0] = -weights[..., 1:].sum(-1)
     return np.flatnonzero(occurs) / 2, weights

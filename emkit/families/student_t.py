@@ -21,7 +21,7 @@ from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families import degrees
 from emkit.families.gaussian import Gaussian, GaussianParams, kernel, missing
-from emkit.families.gaussian.moments import Moments, Whitened
+from emkit.families.gaussian.moments import Moments
 from emkit.families.kernel import weighted_sums
 from emkit.families.options import Fixed, brief, fixed_field, spread
 from emkit.protocols import Array, Flaw
@@ -149,7 +149,7 @@ class StudentT:
 
     def complete_loglik(self, stats: StudentTStats, params: StudentTParams) -> Any:
         moments, counts, unevenness = stats
-        components = Whitened.of(params.normal, self._normal.structure.diagonal)
+        components = self._normal.whiten(params.normal)
         # The log-determinant counts once a row, whatever the row's weight.
         q = np.vecdot(counts.sum(-1) - moments.sums[..., 0], components.log_peak)
         if isinstance(self.df, str):

@@ -48,7 +48,8 @@ class Uncorrelated:
 
     def expected(self, resp: Array) -> Array:
         """The sum over components of `resp` times z's mean, (n, d). Only missing cells count."""
-        return resp.T @ self.offsets
+        means: Array = resp.T @ self.offsets
+        return means
 
 
 class Correlated:

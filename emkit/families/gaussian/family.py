@@ -64,21 +64,28 @@ class Gaussian:
     def structure(self) -> Structure:
         return STRUCTURES[self.covariance]
 
+    def _structure(self, columns: Array) -> Structure:
+        """The structure for as many columns as the last axis has. One column has only a volume."""
+        structure = STRUCTURES[self.covariance]
+        if columns.shape[-1] > 1 or structure.spherical:
+            return structure
+        return STRUCTURES[structure.volume]
+
     def init(self, rows: Rows, k: int) -> GaussianParams:
-        centre, floor, prior = rows.frame
+        (centre, floor, prior), structure = rows.frame, self._structure(rows.x)
         spread = np.nan_to_num(rows.thinned(survey.SAMPLE).x - centre)
         variances = np.tile(np.maximum((spread * spread).mean(0), 1e4 * floor), (k, 1))
         if self.prior is not None:
             if self.prior.scale is None:
                 prior = attrs.evolve(prior, scale=prior.scale / k ** (2 / len(centre)))
-            variances += prior.scale if self.structure.diagonal else np.diag(prior.scale)
-        if self.structure.spherical:
+            variances += prior.scale if structure.diagonal else np.diag(prior.scale)
+        if structure.spherical:
             variances[:] = variances.mean()
         covariances = linalg.diagonal_matrices(variances)
         return self._hold(GaussianParams(np.tile(centre, (k, 1)), covariances, prior=prior))
 
     def precompute(self, rows: Rows, params: GaussianParams) -> kernel.Kernel:
-        return kernel.build(params, rows.frame.centre, self.structure.diagonal)
+        return kernel.build(params, rows.frame.centre, self._structure(params.means).diagonal)
 
     def evaluate(
         self, rows: Rows, params: GaussianParams | kernel.Kernel
@@ -94,16 +101,19 @@ class Gaussian:
         return self.estimator(params).maximize(stats, params)
 
     def complete_loglik(self, stats: Moments, params: GaussianParams) -> Any:
-        return Whitened.of(params, self.structure.diagonal).complete_loglik(stats)
+        return self.whiten(params).complete_loglik(stats)
+
+    def whiten(self, params: GaussianParams) -> Whitened:
+        return Whitened.of(params, self._structure(params.means).diagonal)
 
     # Priors and fixed values
 
     def estimator(self, params: GaussianParams) -> Estimator:
-        return Estimator(self.structure, self._prior(params), self._held(params))
+        return Estimator(self._structure(params.means), self._prior(params), self._held(params))
 
     def log_prior(self, params: GaussianParams) -> Any:
         prior = self._prior(params)
-        return prior.log_density(Whitened.of(params, self.structure.diagonal)) if prior else 0.0
+        return prior.log_density(self.whiten(params)) if prior else 0.0
 
     def _prior(self, params: GaussianParams) -> Prior | None:
         if self.prior is not None and params.prior is None:
@@ -117,7 +127,7 @@ class Gaussian:
         held = self._held(params)
         if held is None:
             return params
-        held.check(self.structure.diagonal)
+        held.check(self._structure(params.means).diagonal)
         means, covariances = map(put, held, (params.means, params.covariances))
         return attrs.evolve(params, means=means, covariances=covariances)
 
@@ -140,25 +150,27 @@ class Gaussian:
     def redundant(self, rows: Rows) -> dict[int, str]:
         # Values that the user gave column by column need all their columns.
         by_column = self.prior and (np.ndim(self.prior.mean) or np.ndim(self.prior.scale))
-        return {} if self.fixed or by_column else redundancy.find(rows, self.structure)
+        return {} if self.fixed or by_column else redundancy.find(rows, self._structure(rows.x))
 
     def survey(self, rows: Rows) -> survey.Frame:
-        frame = survey.frame(rows, self.structure)
+        frame = survey.frame(rows, self._structure(rows.x))
         if self.prior is None:
             return frame
-        diagonal = self.structure.diagonal
+        diagonal = self._structure(rows.x).diagonal
         prior = self.prior.resolve(rows.thinned(survey.SAMPLE), frame, diagonal)
         # The prior bounds the likelihood, so the guard has only rounding to keep out.
         least = 1e-14 * (prior.scale if diagonal else np.diag(prior.scale))
         return frame._replace(floor=np.minimum(frame.floor, least), prior=prior)
 
     def row_size(self, rows: Rows, k: int) -> int:
-        d, diagonal = rows.x.shape[1], self.structure.diagonal
+        d, diagonal = rows.x.shape[1], self._structure(rows.x).diagonal
         size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
         return size if diagonal else missing.row_size(rows, k, size)
 
     def admit(self, params: GaussianParams) -> GaussianParams:
-        params, held, diagonal = self._hold(params), self._held(params), self.structure.diagonal
+        params, held = self._hold(params), self._held(params)
+        structure = self._structure(params.means)
+        diagonal = structure.diagonal
         for j in np.flatnonzero(~is_covariance(params.covariances)):
             raise DataError(f"start: covariance {j} is not symmetric and positive definite.")
         covariances = params.covariances.copy()
@@ -166,7 +178,7 @@ class Gaussian:
         if len(free):
             given = covariances[free]
             own = linalg.diagonal(given) if diagonal else (given + given.mT) / 2
-            nearest = self.structure.estimate(own, np.ones(len(own)), own)
+            nearest = structure.estimate(own, np.ones(len(own)), own)
             covariances[free] = linalg.diagonal_matrices(nearest) if diagonal else nearest
         if not agree(params.covariances, covariances).all():
             raise DataError(
@@ -181,7 +193,7 @@ class Gaussian:
         return self.estimator(params).flaws(stats, params)
 
     def rounding(self, stats: Moments, params: GaussianParams) -> Any:
-        components = Whitened.of(params, self.structure.diagonal)
+        components = self.whiten(params)
         # Terms cancel within the density, and a mean far from zero is itself rounded.
         sizes = linalg.diagonal(params.covariances) + survey.EPS * params.means**2
         each = kernel.cancellation(components, sizes, stats.anchors)
@@ -189,7 +201,7 @@ class Gaussian:
 
     def n_params(self, params: GaussianParams) -> int:
         held = Held.of(self.fixed, *params.means.shape)
-        covariances = self.structure.n_params(len(held.free), params.means.shape[1])
+        covariances = self._structure(params.means).n_params(len(held.free), params.means.shape[1])
         return int(np.isnan(held.means).sum()) + covariances
 
     def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:

@@ -29,7 +29,7 @@ def covariances(structure: Structure, summary: Summary, floor: Array, previous: 
     estimate = structure.estimate(scatter, counts, previous)
     floor = np.maximum(floor, PRECISION * summary.squares)
     holds = _holds(structure, estimate, scatter, floor)
-    if holds.all():
+    if np.count_nonzero(holds) == holds.size:
         return estimate
     if structure.diagonal:
         raised = np.maximum(scatter, floor)
@@ -59,7 +59,7 @@ def _holds(structure: Structure, estimate: Array, scatter: Array, floor: Array) 
 
 def _is_above(covariances: Array, floor: Array) -> Any:
     if covariances.ndim == floor.ndim:
-        return (covariances > floor).all(-1)
+        return np.logical_and.reduce(covariances > floor, -1)
     return linalg.is_positive_definite(covariances - linalg.diagonal_matrices(floor))
 
 

@@ -41,7 +41,7 @@ def is_wide(d: int, k: int, diagonal: bool) -> bool:
 def cancellation(components: Whitened, variances: Array, anchors: Array) -> Array:
     """The size of the terms that cancel in each component's log-density, shape (k,)."""
     offsets = components.means - anchors
-    sizes: Array = ((offsets * offsets + variances) * components.precisions()).sum(-1)
+    sizes: Array = np.vecdot(offsets * offsets + variances, components.precisions())
     return sizes
 
 
@@ -58,8 +58,11 @@ def build(params: GaussianParams, centre: Array, diagonal: bool) -> Kernel:
     shared = about(components, centre)
     variances = params.covariances.diagonal(0, -2, -1)
     limit = CANCELLATION if params.means.ndim == 2 else BATCH_CANCELLATION
-    far = cancellation(components, variances, centre) > limit
-    if not far.any():
+    if diagonal:  # the same test, from terms that are at hand
+        far = components.log_peak - shared.coefficients[..., 0] > limit / 2
+    else:
+        far = cancellation(components, variances, centre) > limit
+    if not np.count_nonzero(far):
         return shared
     # Anchors sit on a coarse grid, so that they stay put while a component settles.
     grid = 8.0 ** np.ceil(np.log2(variances) / 6)

@@ -78,7 +78,7 @@ class _Part:
         self.log_density += self.gaps.log_density().reshape(self.log_density.shape)
 
     def _own(self, by_row: Array) -> Array:
-        return by_row[self.index].reshape(-1, by_row.shape[-1])
+        return np.reshape(by_row[self.index], (-1, by_row.shape[-1]))
 
     def sums(self, resp: Array, weights: Array | None) -> Array:
         resp = self._own(resp)

@@ -102,7 +102,7 @@ class Whitened(NamedTuple):
     def of(cls, params: GaussianParams, diagonal: bool) -> "Whitened":
         if diagonal:
             variances = linalg.diagonal(params.covariances)
-            whitener, log_det = variances**-0.5, np.log(variances).sum(-1)
+            whitener, log_det = variances**-0.5, np.add.reduce(np.log(variances), -1)
         else:
             whitener, log_det = linalg.whitener(params.covariances)
         return cls(params.means, whitener, -0.5 * (log_det + params.means.shape[-1] * LOG_2PI))
@@ -114,7 +114,7 @@ class Whitened(NamedTuple):
     def precisions(self) -> Array:
         """The diagonal of each inverse covariance, shape (k, d)."""
         squares = self.whitener * self.whitener
-        return squares if self.diagonal else squares.sum(-2)
+        return squares if self.diagonal else np.add.reduce(squares, -2)
 
     def affine(self, anchors: Array) -> Array:
         """The (k, d, d + 1) maps from (1, z) to whitened residuals."""
@@ -126,16 +126,15 @@ class Whitened(NamedTuple):
         if self.diagonal:
             offset, precisions = self.means - anchors, self.precisions()
             linear = offset * precisions
-            constant = -0.5 * (offset * linear).sum(-1, keepdims=True)
-            natural = np.concatenate([constant, linear, -0.5 * precisions], -1)
-        else:
-            affine = self.affine(anchors)
-            natural = pack(affine.mT @ affine) * packing(self.means.shape[-1]).halves
+            constant = self.log_peak - 0.5 * np.vecdot(offset, linear)
+            return np.concatenate([constant[..., None], linear, -0.5 * precisions], -1)
+        affine = self.affine(anchors)
+        natural = pack(affine.mT @ affine) * packing(self.means.shape[-1]).halves
         natural[..., 0] += self.log_peak
         return natural
 
     def complete_loglik(self, stats: Moments) -> Any:
-        return (self.natural(stats.anchors) * stats.sums).sum((-2, -1))
+        return np.add.reduce(np.vecdot(self.natural(stats.anchors), stats.sums), -1)
 
 
 class Summary(NamedTuple):
@@ -150,7 +149,7 @@ class Summary(NamedTuple):
 def summarize(stats: Moments, diagonal: bool) -> Summary:
     d: Any = len(stats.floor)
     counts = stats.sums[..., 0]
-    averages = stats.sums / counts[..., None]
+    averages = stats.sums / stats.sums[..., :1]
     offsets = averages[..., 1 : d + 1]
     if diagonal:
         squares = averages[..., d + 1 :]

@@ -37,7 +37,7 @@ class Structure(NamedTuple):
         """
         if self.volume == "V" and self.shape == "V" and self.orientation != "E":
             return scatter
-        shares = counts / counts.sum(-1, keepdims=True)
+        shares = counts / np.add.reduce(counts, -1, keepdims=True)
         if self.shape == "E" and self.orientation == "V":
             variances, own = axes.principal(scatter)
             fitted = self._scale(variances, shares, linalg.diagonal(previous))
@@ -50,12 +50,13 @@ class Structure(NamedTuple):
     def _scale(self, scatter: Array, shares: Array, previous: Array) -> Array:
         """Impose volume and shape, on matrices or on the variances along some axes."""
         if self.spherical:
-            scatter = np.repeat(scatter.mean(-1, keepdims=True), scatter.shape[-1], -1)
+            d = scatter.shape[-1]
+            scatter = (np.add.reduce(scatter, -1, keepdims=True) / d).repeat(d, -1)
         if self.volume == "V":
             return _proportional(scatter, shares, previous) if self.shape == "E" else scatter
         if self.shape == "V":
             return _equal_volumes(scatter, shares)
-        return np.repeat(pool(scatter, shares), shares.shape[-1], shares.ndim - 1)
+        return pool(scatter, shares).repeat(shares.shape[-1], shares.ndim - 1)
 
     def n_params(self, k: int, d: int) -> int:
         copies = {"I": 0, "E": min(k, 1), "V": k}
