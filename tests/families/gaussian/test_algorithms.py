@@ -25,9 +25,9 @@ ALGORITHMS = [
     emkit.Anderson(),
     emkit.Squarem(),
     emkit.CEM(),
-    emkit.SEM(),
-    emkit.SAEM(),
-    emkit.Annealed(stages=3),
+    emkit.SEM(n_iter=25),
+    emkit.SAEM(n_iter=25),
+    emkit.Annealed(stages=2, n_iter=4),
     emkit.algorithms.OnlineEM(),
 ]
 STARTS = [
@@ -59,8 +59,7 @@ def assert_separates(fit):
 def test_every_algorithm_separates_two_species(kind, algorithm):
     family, x = KINDS[kind]
     start = starts.Partition((np.arange(len(x)) >= 60).astype(int))
-    options = {"algorithm": algorithm, "max_iter": 40, "rng": 0, "warn": False}
-    assert_separates(emkit.fit(Mixture(family, 2), x, start=start, **options))
+    assert_separates(emkit.fit(Mixture(family, 2), x, start=start, algorithm=algorithm, rng=0, warn=False))
 
 
 @pytest.mark.parametrize("kind", ["EVI", "VEE", "VVE", "EEV", *list(KINDS)[len(NAMES) :]])
