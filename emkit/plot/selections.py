@@ -21,7 +21,9 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     candidates = selection.candidates
     places = _places([candidate.model for candidate in candidates])
     by_size = len(set(places)) == len(candidates)
-    groups, xs = zip(*(places if by_size else [("", i) for i in range(len(places))]), strict=True)
+    groups, xs = zip(
+        *(places if by_size else [("", i) for i in range(len(candidates))]), strict=True
+    )
     x, y = np.array(xs), np.array([candidate.value for candidate in candidates])
 
     winner = selection.best
@@ -33,7 +35,8 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(x[members], y[members], marker=style.marker(j), markersize=5, label=label, **look)
     best = next(i for i, candidate in enumerate(candidates) if candidate.fit is winner)
     ring: Any = {"color": style.INK, "markerfacecolor": "none", "markersize": 13}
-    ax.plot(x[best], y[best], "o", label="best", **ring)
+    label = f"best: {groups[best]}, k={x[best]}".replace(": ,", ":") if by_size else "best"
+    ax.plot(x[best], y[best], "o", label=style.text(label), **ring)
     ax.margins(y=0.1)
     if len(unfit := x[np.isnan(y)]):
         top: Any = {"transform": ax.get_xaxis_transform(), "label": "failed or degenerate"}

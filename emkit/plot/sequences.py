@@ -70,9 +70,12 @@ def _path(ax: Axes, y: Array, states: Any, part: str) -> None:
     k, starts = states.max() + 1, np.flatnonzero(np.diff(states, prepend=-1))
     edges = np.append(starts, len(y)) - 0.5
     tints = {"cmap": ListedColormap([*map(style.colour, range(k))]), "vmin": -0.5, "vmax": k - 0.5}
-    behind: Any = {"transform": ax.get_xaxis_transform(), "alpha": TINT, "zorder": 0, **tints}
+    behind: Any = {"transform": ax.get_xaxis_transform(), "zorder": 0, **tints}
+    ax.margins(y=0.1)
     view = ax.get_ylim()
-    ax.pcolormesh(edges, [0, 1], [states[starts]], **behind)
+    # Pale tints are hard to tell apart, so a strip along the foot has the full colours.
+    for height, alpha in ((1, TINT), (0.04, 1)):
+        ax.pcolormesh(edges, [0, height], [states[starts]], alpha=alpha, **behind)
     ax.set_ylim(view)
     for i in np.unique(states):
         steps = np.flatnonzero((states == i) & (len(y) <= MOST_MARKERS))

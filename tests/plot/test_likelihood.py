@@ -4,7 +4,7 @@ from scipy import stats
 
 import emkit
 from emkit import plot
-from tests.reference import FAITHFUL, cases
+from tests.reference import FAITHFUL, cases, matrix
 
 HEADS = np.array([5, 9, 8, 4, 7])
 TOSSES = emkit.Rows(HEADS, trials=10)
@@ -101,3 +101,11 @@ def test_bad_spans_are_refused():
         plot.bounds(fit, "probs[0]", (0, 0.5), start=0.7)
     with pytest.raises(ValueError, match="not valid"):
         plot.bounds(fit, "probs[0]", (2, 3))
+
+
+def test_criteria_of_models_without_components_stand_side_by_side():
+    x = matrix("iris.csv", "sepal_length", "sepal_width", "petal_length", "petal_width")
+    selection = emkit.select([emkit.FactorAnalysis(q, "spherical") for q in (1, 2)], x, rng=0)
+    ax = plot.criteria(selection)
+    assert [label.get_text() for label in ax.get_xticklabels()] == [c.name for c in selection]
+    assert list(ax.lines[0].get_ydata()) == [candidate.fit.bic for candidate in selection]

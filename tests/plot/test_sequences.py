@@ -13,7 +13,7 @@ def test_the_background_is_the_most_probable_path_of_the_chosen_sequence():
     model = emkit.HiddenMarkov(emkit.families.Poisson(), 2)
     fit = emkit.fit(model, data, start={"rates": [1, 30]})
     ax = plot.series(fit, sequence=1)
-    (background,) = ax.collections
+    background = ax.collections[0]
     assert background.get_array().tolist() == [[1, 0, 1, 0]]
     assert background.get_coordinates()[0, :, 0].tolist() == [-0.5, 0.5, 1.5, 4.5, 5.5]
     assert ax.get_ylabel() == "calls"
