@@ -3,9 +3,10 @@
 python -m benchmarks.families [small] [large] [--write]
 """
 
+import contextlib
 import os
 import sys
-import warnings
+import time
 
 import numpy as np
 import torch
@@ -15,11 +16,11 @@ from stepmix.stepmix import StepMix
 from threadpoolctl import threadpool_limits
 
 import emkit
-from benchmarks.common import best_time, publish, setting
+from benchmarks.common import publish, setting
 from emkit import families
 
 K = 5
-SIZES = {"small": (1000, 30, 5), "large": (500_000, 4, 1)}  # rows, a peer's iterations, repeats
+SIZES = {"small": (1000, 50), "large": (500_000, 2)}  # rows, and iterations timed for a peer
 
 
 def tables(n):
@@ -46,8 +47,6 @@ def tables(n):
     yield "Bernoulli", families.Bernoulli(), bits, bernoulli, "binary"
     yield "Bernoulli, 10% blank", families.Bernoulli(), with_blanks(bits), None, "binary_nan"
     yield "Categorical", families.Categorical(), answers, categorical, "categorical"
-    holed = with_blanks(answers)
-    yield "Categorical, 10% blank", families.Categorical(), holed, None, "categorical_nan"
     parts = {range(10): families.Gaussian("diag"), range(10, 30): families.Bernoulli()}
     kinds = {"gaussian_diag": 10, "binary": 20}
     described = {kind: {"model": kind, "n_columns": d} for kind, d in kinds.items()}
@@ -55,61 +54,68 @@ def tables(n):
     yield "Gaussian and Bernoulli", families.Product(parts), mixed, None, described
 
 
-def ours(family, x):
-    model = emkit.Mixture(family, K)
-    start = emkit.fit(model, x, start=emkit.starts.RandomPartition(), tol=0, max_iter=0, rng=0)
-    return lambda n: (
-        emkit.fit(model, x, algorithm=emkit.EM(), start=start, tol=0, max_iter=n).n_iter
-    )
+class Stopwatch:
+    """Called once an iteration. It ends the fit when it has timed enough of them."""
+
+    def __init__(self, steps):
+        self.steps, self.times = steps, []
+
+    def __call__(self, *_):
+        self.times.append(time.perf_counter())
+        if len(self.times) > self.steps:
+            raise TimeoutError
+
+    def after(self, owner, method):
+        original = getattr(owner, method)
+        setattr(owner, method, lambda *args, **options: (original(*args, **options), self())[0])
 
 
-def pomegranate(spec, x):
+def ours(family, x, watch):
+    options = {"algorithm": emkit.EM(), "start": emkit.starts.RandomPartition(), "tol": 0, "rng": 0}
+    emkit.fit(emkit.Mixture(family, K), x, callback=watch, **options)
+
+
+def pomegranate(spec, x, watch):
     kind, *fields = spec
-    table = torch.tensor(
-        x, dtype=torch.int64 if kind is distributions.Categorical else torch.float32
+    fields = [torch.tensor(field, dtype=torch.float32) for field in fields]
+    parts = [kind(*values, check_data=False) for values in zip(*fields, strict=True)]
+    model = GeneralMixtureModel(parts, tol=-np.inf, check_data=False)
+    watch.after(model, "from_summaries")
+    model.fit(
+        torch.tensor(x).to(torch.int64 if kind is distributions.Categorical else torch.float32)
     )
 
-    def run(n):
-        parts = [
-            kind(
-                *(torch.tensor(field[j], dtype=torch.float32) for field in fields), check_data=False
-            )
-            for j in range(K)
-        ]
-        GeneralMixtureModel(parts, max_iter=n, tol=-np.inf, check_data=False).fit(table)
-        return n
 
-    return run
+def stepmix(measurement, x, watch):
+    options = {"verbose": 0, "progress_bar": 0, "random_state": 0, "abs_tol": 0, "rel_tol": 0}
+    model = StepMix(K, measurement=measurement, **options)
+    watch.after(model, "_m_step")
+    model.fit(x)
 
 
-def stepmix(measurement, x):
-    quiet = {"verbose": 0, "progress_bar": 0, "random_state": 0, "abs_tol": 0, "rel_tol": 0}
-    return lambda n: StepMix(K, measurement=measurement, max_iter=n, **quiet).fit(x).n_iter_
-
-
-def per_iteration(run, steps, repeat):
-    """A long fit less a short one, which leaves out the setting up."""
-    done = []
-    short, long = (best_time(lambda n=n: done.append(run(n)), repeat) for n in (1, 1 + steps))
-    return 1e3 * (long - short) / (done[-1] - done[0])
+def per_iteration(fit, spec, x, steps):
+    watch = Stopwatch(steps)
+    with contextlib.suppress(TimeoutError):
+        fit(spec, x, watch)
+    return 1e3 * np.median(np.diff(watch.times))
 
 
 def main():
-    warnings.simplefilter("ignore")  # StepMix warns that it has not converged
     for size in [size for size in SIZES if size in sys.argv] or SIZES:
-        n, steps, repeat = SIZES[size]
+        n, steps = SIZES[size]
         lines = []
         threads = 1 if size == "small" else os.cpu_count()  # more only slow the peers on few rows
         torch.set_num_threads(threads)
         threadpool_limits(threads)
         for name, family, x, *specs in tables(n):
-            own = per_iteration(ours(family, x), 5 * steps, repeat)
+            own = per_iteration(ours, family, x, 5 * steps)
             peers = [
-                spec and per_iteration(peer(spec, x), steps, repeat)
+                spec and per_iteration(peer, spec, x, steps)
                 for peer, spec in zip((pomegranate, stepmix), specs, strict=True)
             ]
-            times = [f"{time:.3g}" if time else "" for time in (own, *peers)]
+            times = [f"{ms:.{3 + (ms > 999)}g}" if ms else "" for ms in (own, *peers)]
             lines.append([name, x.shape[1], *times, f"{min(filter(None, peers)) / own:.1f}"])
+            print(*lines[-1], sep="\t", file=sys.stderr)
         header = ["Family", "Columns", "emkit", "pomegranate", "StepMix", "Times the faster peer"]
         publish("families", size, header, lines, setting("pomegranate", "stepmix"))
 

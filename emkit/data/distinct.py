@@ -16,7 +16,7 @@ def _cells(rows: Rows) -> Array:
 def count_distinct(rows: Rows, enough: int) -> int:
     """The number of distinct rows of positive weight. Counting stops once there are `enough`."""
     seen: set[bytes] = set()
-    for size in (4 * enough, len(rows)):  # the first few rows nearly always settle it
+    for size in sorted({min(4 * enough, len(rows)), len(rows)}):  # the first nearly always does
         for chunk in rows.take(slice(0, size)).chunks(8192):
             cells = _cells(chunk) if chunk.weights is None else _cells(chunk)[chunk.weights > 0]
             seen.update(map(np.ndarray.tobytes, np.nan_to_num(cells, nan=np.inf) + 0.0))
@@ -27,6 +27,8 @@ def count_distinct(rows: Rows, enough: int) -> int:
 
 def collapse(rows: Rows) -> Rows:
     """Distinct rows of small whole numbers, with weights. Other tables come back as they are."""
+    if len(rows) > 4096 and count_distinct(rows.take(slice(0, 4096)), 4096) == 4096:
+        return rows  # with no repeat among so many, sorting them all would gain little
     cells = _cells(rows)
     low, high = np.fmin.reduce(cells, axis=None), np.fmax.reduce(cells, axis=None)
     base = high - low + 2  # one more digit for a missing cell

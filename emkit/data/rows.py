@@ -41,7 +41,7 @@ class Rows:
     """
 
     def __new__(cls, x: Any = None, **extras: Any) -> "Rows":
-        if is_stored(x):
+        if is_stored(x) or is_stored(extras.get("covariates")):
             from emkit.data.unread import UnreadRows  # a subclass, so it cannot be imported above
 
             return object.__new__(UnreadRows)
