@@ -89,11 +89,9 @@ def fit(
     KeyboardInterrupt
         After Ctrl-C. Its `fit` attribute is the best fit so far, or None if there was none yet.
     """
-    if algorithm is None:
-        algorithm = QuasiNewton() if hasattr(model, "chart") else Anderson()
+    algorithm = default_algorithm(model) if algorithm is None else algorithm
     _check_arguments(model, algorithm, start, tol, max_iter, workers)
-    is_seed = isinstance(rng, int | np.integer)
-    seed = int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
+    seed = draw_seed(rng)
     warm_up = getattr(algorithm, "warm_up", None)  # an online algorithm, which ends with its data
     limits = Limits(tol, sys.maxsize if warm_up and max_iter is None else max_iter)
     problem = None
@@ -117,6 +115,16 @@ def fit(
     if warn and (result.status == "degenerate" or (result.status == "max_iter" and not planned)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def default_algorithm(model: Any) -> Algorithm:
+    return QuasiNewton() if hasattr(model, "chart") else Anderson()
+
+
+def draw_seed(rng: Any) -> int:
+    """A number that replays whatever `rng` would do."""
+    is_seed = isinstance(rng, int | np.integer)
+    return int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
 
 
 def _check_arguments(

@@ -137,7 +137,10 @@ class Extras(Protocol):
         """About `size` random units, or `data` itself if it is no larger."""
 
     def take(self, data: Any, index: NDArray[np.intp]) -> Any:
-        """The units at `index`, which may repeat. It buys the bootstrap and cross-validation."""
+        """The units at `index`, which may repeat. It buys the bootstrap and cross-validation.
+
+        Here `data` is as it was given to `fit`, since the result is fitted afresh.
+        """
 
     def propose(self, problem: Any, effort: float) -> Iterable[Any]:
         """Parameters to start from, in place of the default search's."""

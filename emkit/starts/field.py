@@ -41,7 +41,9 @@ class Field:
     @classmethod
     def of(cls, problem: Problem, candidates: Sequence[Any]) -> "Field":
         stacked = bool(candidates) and getattr(problem.model, "broadcasts", False)
-        return cls(tree.stack(candidates) if stacked else candidates, stacked, _new(len(candidates)))
+        return cls(
+            tree.stack(candidates) if stacked else candidates, stacked, _new(len(candidates))
+        )
 
     @classmethod
     def from_resp(cls, problem: Problem, resp: NDArray[Any]) -> "Field":
@@ -84,10 +86,14 @@ class Field:
             with contextlib.suppress(DegenerateError):
                 run = climb(problem, Anderson(), self[i], Limits(1e-3, n_passes))
                 ends.append(run.last.params)
-                rows.append((run.objective[-1], np.ptp(run.objective[-2:]), run.rank[0], age[i], hits[i]))
+                rows.append(
+                    (run.objective[-1], np.ptp(run.objective[-2:]), run.rank[0], age[i], hits[i])
+                )
                 if problem.record.leader is None:
                     problem.record.leader = ends[0]
-        return attrs.evolve(Field.of(problem, ends), standing=Standing(*np.reshape(rows, (-1, 5)).T))
+        return attrs.evolve(
+            Field.of(problem, ends), standing=Standing(*np.reshape(rows, (-1, 5)).T)
+        )
 
 
 def _new(size: int) -> Standing:
@@ -138,4 +144,6 @@ def _push(problem: Problem, previous: Step, step: Step) -> Any:
 
 
 def _choose(which: Any, first: Any, second: Any) -> Any:
-    return first if which.all() else tree.map(lambda a, b: np.where(which, a.T, b.T).T, first, second)
+    return (
+        first if which.all() else tree.map(lambda a, b: np.where(which, a.T, b.T).T, first, second)
+    )

@@ -11,7 +11,22 @@ from numpy.random import Generator
 from emkit.posteriors.seeding import draw, lloyd, seed_centres, standardize
 from emkit.protocols import Array, Points
 
-K = dict(guided=1, cut=1, core=0.5, ball=1, slab=1, pdel=0.7, lp=0.5, ovp=1, cp=1, soft=1, lloyd=0, rank=0.5, gp=1, top=0.6)
+K = dict(
+    guided=1,
+    cut=1,
+    core=0.5,
+    ball=1,
+    slab=1,
+    pdel=0.7,
+    lp=0.5,
+    ovp=1,
+    cp=1,
+    soft=1,
+    lloyd=0,
+    rank=0.5,
+    gp=1,
+    top=0.6,
+)
 MOST_AXES = 8
 
 
@@ -96,9 +111,13 @@ def _parts(groups: Groups, freed: Array, rng: Generator) -> tuple[Array, Array]:
     """For each move, the group to cut and the rows to take from it."""
     size, (k, p, _) = len(freed), groups.scores.shape
     each, counts = np.arange(size), groups.mass.sum(1)
-    kind = draw(np.array([[K[n] for n in ("guided", "cut", "core", "ball", "slab")]], float), rng, size)[0]
+    kind = draw(
+        np.array([[K[n] for n in ("guided", "cut", "core", "ball", "slab")]], float), rng, size
+    )[0]
     others = np.arange(k) != freed[:, None]
-    odds = np.where((kind == 0)[:, None, None], groups.misfit ** K["gp"], counts[:, None] ** K["cp"])
+    odds = np.where(
+        (kind == 0)[:, None, None], groups.misfit ** K["gp"], counts[:, None] ** K["cp"]
+    )
     donor, axis = np.divmod(draw((odds * others[..., None]).reshape(size, -1), rng)[:, 0], p)
     members = draw(groups.mass, rng, 64)[donor]
     scores = groups.scores[donor]
@@ -113,7 +132,9 @@ def _parts(groups: Groups, freed: Array, rng: Generator) -> tuple[Array, Array]:
     m = kind == 4
     key[m] = np.abs(along[m] - along[each, pivot][m, None])
     least = np.minimum((2 * p + 4) / counts[donor], 0.4)
-    share = np.where(kind == 1, rng.uniform(0.15, 0.5, size), least * (K["top"] / least) ** rng.random(size))
+    share = np.where(
+        kind == 1, rng.uniform(0.15, 0.5, size), least * (K["top"] / least) ** rng.random(size)
+    )
     limit = np.sort(np.take_along_axis(key, members, 1))[each, (63 * share).astype(int)]
     limit = np.where(kind == 0, groups.skew[donor, axis] / 2, limit)
     return donor, key <= limit[:, None]

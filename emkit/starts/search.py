@@ -17,7 +17,23 @@ from emkit.starts.field import Field
 from emkit.starts.protocol import Seed
 from emkit.starts.single import points_of
 
-K = dict(n0=64, nm=24, steps=6, ages=3, hope=1, cut1=2.5, cut=2, parents=4, dec=0.6, same=0.3, calm=0.05, patience=6, most=14, small=1200, wait=1)
+K = dict(
+    n0=64,
+    nm=24,
+    steps=6,
+    ages=3,
+    hope=1,
+    cut1=2.5,
+    cut=2,
+    parents=4,
+    dec=0.6,
+    same=0.3,
+    calm=0.05,
+    patience=6,
+    most=14,
+    small=1200,
+    wait=1,
+)
 
 
 @attrs.frozen
@@ -41,7 +57,9 @@ class Search:
         if hasattr(model, "points") and len(model.points(large.data).z) < 1.5 * size:
             small = large
         race = _Race(self.effort, first)
-        race.run(small, opening=True, patience=K["patience"] - (small is not large) * K.get("less", 1))
+        race.run(
+            small, opening=True, patience=K["patience"] - (small is not large) * K.get("less", 1)
+        )
         if small is not large:
             race.run(large, opening=False, patience=K.get("late", 4))
         yield from race.finalists(problem, exact=large is problem)
@@ -69,8 +87,12 @@ class _Race:
             width *= min(1, (K.get("work", 1e5) / work) ** 0.5)
         if opening:
             size = int(np.ceil(K["n0"] * width))
-            n_inits = size if points is None else size // 2 if getattr(model, "sequential", False) else 1
-            inits = [self.first] + [model.init(problem.data, problem.rng) for _ in range(n_inits - 1)]
+            n_inits = (
+                size if points is None else size // 2 if getattr(model, "sequential", False) else 1
+            )
+            inits = [self.first] + [
+                model.init(problem.data, problem.rng) for _ in range(n_inits - 1)
+            ]
             field = Field.of(problem, inits)
             if points is not None and size > n_inits:
                 resp = moves.fresh(points, model.k, size - n_inits, problem.rng)
@@ -78,7 +100,13 @@ class _Race:
         else:
             field = self.field
         points = points and moves.condensed(points)
-        best, stale, most = -np.inf, 0, max(K["most"], getattr(model, "k", 0)) if opening else max(K.get("most2", 6), getattr(model, "k", 0) // 2)
+        best, stale, most = (
+            -np.inf,
+            0,
+            max(K["most"], getattr(model, "k", 0))
+            if opening
+            else max(K.get("most2", 6), getattr(model, "k", 0) // 2),
+        )
         for heat in range(1000):
             field = field.advance(problem, K["steps"])
             if not field:
@@ -113,7 +141,11 @@ class _Race:
         yield Seed(field[0], int(hits[0]))
         for i in range(1, len(field)):
             flawed = not record.runs or record.best.rank[0] > severity[i]
-            if flawed or (exact and severity[i] <= record.best.rank[0] and objective[i] + 20 * gain[i] > record.best.last.objective):
+            if flawed or (
+                exact
+                and severity[i] <= record.best.rank[0]
+                and objective[i] + 20 * gain[i] > record.best.last.objective
+            ):
                 yield Seed(field[i], int(hits[i]))
         for params in self.reserve[:-4:-1]:
             if not record.runs or record.best.rank[0]:
