@@ -1,6 +1,6 @@
 """One of the model's three regressions: target = coefficients @ regressors + noise.
 
-The first state is regressed on 1, each later state on the one before, and the outputs on
+The first state is regressed on 1, each later one on (the state before, 1), and the outputs on
 (state, 1). All three have the same Q and the same M-step (Shumway and Stoffer, 1982).
 """
 
@@ -32,16 +32,17 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(
-        cls, pulls: Array, precision: Array, means: Array, spread: Any = 0.0, link: Any = 0.0
+        cls, pulls: Array, precision: Array, means: Array, spread: Any = None, link: Any = None
     ) -> "Evidence":
         """From each use's pull and mean regressors, and three sums over the uses.
 
-        The last regressor is known. The others have the posterior covariance `spread`, and the
+        The first k regressors are a state. It has the posterior covariance `spread`, and the
         covariance -S `link` with a noise whose own is S.
         """
         moments, gradient, precision = means.T @ means, pulls.T @ means, symmetric(precision)
-        moments[:-1, :-1] += spread
-        gradient[:, :-1] -= link
+        if spread is not None:
+            moments[: len(spread), : len(spread)] += spread
+            gradient[:, : len(spread)] -= link
         by_covariance = (pulls.T @ pulls - precision) / 2
         return cls(float(len(pulls)), symmetric(moments), gradient, by_covariance, precision)
 

@@ -8,10 +8,12 @@ import numpy as np
 from emkit import linalg
 from emkit.errors import DataError
 from emkit.models.state_space.equation import Equation, symmetric
+from emkit.models.state_space.params import StateSpaceParams
 from emkit.protocols import Array
 
 AXES = {
     "transition": "kk",
+    "drift": "k",
     "transition_covariance": "kk",
     "observation": "dk",
     "observation_covariance": "dd",
@@ -37,10 +39,22 @@ def read(fixed: Any) -> dict[str, Any] | None:
     return result or None
 
 
+def implied(given: Mapping[str, Any], noise: str) -> dict[str, Any]:
+    """`given`, with the values that a model takes unless it is told otherwise."""
+    defaults = {"observation_covariance": np.nan} if noise == "diag" else {}
+    if "observation" in given:  # the state then carries the level
+        defaults["offset"] = 0.0
+    if given.keys() & {"transition", "observation", "offset", "initial_mean"}:
+        defaults["drift"] = 0.0  # elsewhere it only shifts the state, which smooths the climb
+    return {**defaults, **given}
+
+
 def shaped(fixed: Mapping[str, Any], k: int, d: int) -> dict[str, Array]:
     """The fixed values as checked arrays. NaN marks a free variance."""
     known = {}
     for name, given in fixed.items():
+        if name not in COVARIANCES and np.isnan(given).all():
+            continue
         value, shape = np.array(given), tuple({"k": k, "d": d}[axis] for axis in AXES[name])
         if value.ndim == 0:
             value = (
@@ -60,10 +74,10 @@ def shaped(fixed: Mapping[str, Any], k: int, d: int) -> dict[str, Array]:
             value = covariance(value, f"fixed: {name}", definite=name == "observation_covariance")
         elif not np.isfinite(value).all():
             raise DataError(
-                f"fixed: {name} must be finite. Only variances can be left free by NaN."
+                f"fixed: {name} must be finite, or all NaN to estimate the whole of it."
             )
         known[name] = value
-    for noise, mean in (("transition", "transition"), ("initial", "initial_mean")):
+    for noise, mean in (("transition",) * 2, ("transition", "drift"), ("initial", "initial_mean")):
         if is_singular(known.get(f"{noise}_covariance")) and mean not in known:
             raise DataError(
                 f"fixed: {noise}_covariance is singular, so EM could never move {mean}. "
@@ -106,10 +120,11 @@ def equations(known: dict[str, Array], k: int, centre: Array, floor: Array) -> t
     observation = known.get("observation", np.zeros((len(centre), k)))
     offset = known.get("offset", centre)
     level: Any = known.get("initial_mean", np.linalg.lstsq(observation, centre - offset)[0])
-    transition = known.get("transition", np.zeros((k, k)))
+    transition, drift = known.get("transition", np.zeros((k, k))), known.get("drift", np.zeros(k))
+    moves = {"transition": transition, "drift": drift[:, None]}
     return (
         equation("initial", {"initial_mean": level[:, None]}),
-        equation("transition", {"transition": transition, "initial_mean": level[:, None]}),
+        equation("transition", moves | {"initial_mean": level[:, None]}),
         equation("observation", {"observation": observation, "offset": offset[:, None]}, floor),
     )
 
@@ -119,11 +134,12 @@ def n_free(name: str, known: dict[str, Array], value: Array) -> int:
     return int((np.triu(free) if name in COVARIANCES else free).sum())
 
 
-def n_symmetries(known: dict[str, Array], k: int) -> int:
+def n_symmetries(known: dict[str, Array], params: StateSpaceParams) -> int:
     """The dimension of the changes of state, x -> (I + X) x + s, that keep the fixed values.
 
     They leave the likelihood as it is, so that many parameters are not free.
     """
+    k = len(params.drift)
     eye = np.eye(k)
     rules: list[Any] = [np.zeros((1, k * k))]  # each row is linear in X, flattened
     for name, value in known.items():
@@ -132,13 +148,12 @@ def n_symmetries(known: dict[str, Array], k: int) -> int:
             rules.append(np.kron(eye, unit.T) - np.kron(unit, eye))
         elif name == "observation":
             rules.append(np.kron(unit, eye))
-        elif name == "initial_mean":
+        elif name in ("initial_mean", "drift"):
             rules.append(np.kron(eye, unit))
         elif name in ("transition_covariance", "initial_covariance"):
             generic = unit + np.diag(np.isnan(linalg.diagonal(value)) * np.sqrt(2 + np.arange(k)))
             product = np.kron(eye, generic).reshape(k, k, -1)
             rules.append((product + product.swapaxes(0, 1))[~np.isnan(value)])
-    count = k * k - np.linalg.matrix_rank(np.concatenate(rules))
-    if "transition" in known and not {"offset", "initial_mean"} & known.keys():
-        count += k - np.linalg.matrix_rank(known["transition"] - eye)  # a shift s that persists
-    return int(count)
+    moved = {"drift": params.transition - eye, "offset": params.observation, "initial_mean": eye}
+    shifts = [np.zeros((1, k)), *(moved[name] for name in moved if name in known)]
+    return k * k + k - sum(int(np.linalg.matrix_rank(np.vstack(r))) for r in (rules, shifts))

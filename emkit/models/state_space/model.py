@@ -45,20 +45,15 @@ class LinearStateSpace:
     fixed : dict, optional
         Values for any of the parameters, by name, which are then not estimated. A number stands
         for that multiple of the identity. A covariance may be given as its diagonal, where NaN
-        is a variance to estimate.
+        is a variance to estimate. Fixing `observation` makes `offset` zero, and fixing anything
+        but a covariance makes `drift` zero; give either as NaN to estimate it all the same.
     noise : "full" or "diag"
         The form of `observation_covariance`, unless it is fixed.
-    offset : bool, optional
-        Whether to estimate `offset`, which is otherwise zero. By default it is estimated if
-        `observation` is; if that is fixed, the state carries the level.
     """
 
     k: int = attrs.field(converter=_count)
     fixed: Any = attrs.field(default=None, converter=fixed.read, hash=False)
     noise: str = attrs.field(default="full", validator=attrs.validators.in_(("full", "diag")))
-    offset: bool | None = attrs.field(
-        default=None, validator=attrs.validators.in_((None, True, False))
-    )
     sequential: ClassVar[bool] = True  # its rows are not independent, so no table may be cut
     __repr__ = brief
 
@@ -80,13 +75,7 @@ class LinearStateSpace:
         return sum(Equation.q(*part) for part in stats.parts(params))
 
     def _known(self, d: int) -> dict[str, Array]:
-        """Every value that is not estimated, those that the options imply too."""
-        given, implied = self.fixed or {}, {}
-        if not ("observation" not in given if self.offset is None else self.offset):
-            implied["offset"] = 0.0
-        if self.noise == "diag":
-            implied["observation_covariance"] = np.nan
-        return fixed.shaped(implied | given, self.k, d)
+        return fixed.shaped(fixed.implied(self.fixed or {}, self.noise), self.k, d)
 
     # Reading and splitting data
 
@@ -149,8 +138,9 @@ class LinearStateSpace:
             definite = not fixed.is_singular(known.get(name))
             changes[name] = fixed.covariance(changes[name], f"start: {name}", definite)
         tied = "initial_covariance" not in given if isinstance(given, Mapping) else given.tied
-        if params.offset.any() and "offset" in known.keys() - (self.fixed or ()):
-            raise DataError("start has an offset, but this model has none. Pass offset=True.")
+        for name in {"offset", "drift"} & known.keys() - (self.fixed or {}).keys():
+            if getattr(params, name).any():
+                raise DataError(f"start: this model's {name} is zero. Pass it in `fixed` instead.")
         return plan.pack(plan.unpack(StateSpaceParams(**changes)), guess.tied and tied)
 
     # Judging a fit
@@ -164,7 +154,17 @@ class LinearStateSpace:
     def n_params(self, params: StateSpaceParams) -> int:
         known = self._known(len(params.offset))
         count = sum(fixed.n_free(name, known, getattr(params, name)) for name in fixed.AXES)
-        return count - params.tied * self.k * (self.k + 1) // 2 - fixed.n_symmetries(known, self.k)
+        return count - params.tied * self.k * (self.k + 1) // 2 - fixed.n_symmetries(known, params)
+
+    def standard_form(self, params: StateSpaceParams) -> StateSpaceParams:
+        """With the state measured from its resting point, if it has one and is free to move."""
+        pull = np.eye(self.k) - params.transition
+        held = self._known(len(params.offset)).keys() & {"drift", "offset", "initial_mean"}
+        if held or np.abs(np.linalg.eigvals(pull)).min() < 1e-3:
+            return params
+        rest = np.linalg.solve(pull, params.drift)
+        offset, mean = params.offset + params.observation @ rest, params.initial_mean - rest
+        return attrs.evolve(params, drift=np.zeros(self.k), offset=offset, initial_mean=mean)
 
     # Using a fit. Given `Sequences`, each method returns a list with an entry a sequence.
 
@@ -194,7 +194,10 @@ class LinearStateSpace:
         mean, spread = (part[last] for part in self._gather(data, params, "means", "covariances"))
         means, covariances = [], []
         for _ in range(whole_number(steps, "steps, the length of the forecast")):
-            mean, spread = mean @ a.T, a @ spread @ a.T + params.transition_covariance
+            mean, spread = (
+                mean @ a.T + params.drift,
+                a @ spread @ a.T + params.transition_covariance,
+            )
             means.append(mean @ c.T + params.offset)
             covariances.append(symmetric(c @ spread @ c.T + params.observation_covariance))
         forecasts = list(map(Normals, np.stack(means, 1), np.stack(covariances, 1)))
@@ -210,7 +213,7 @@ class LinearStateSpace:
         def noise(covariance: Array, size: int) -> Array:
             return rng.standard_normal((size, len(covariance))) @ linear.root(covariance).T
 
-        shifts = noise(params.transition_covariance, n)
+        shifts = params.drift + noise(params.transition_covariance, n)
         shifts[:1] = params.initial_mean + noise(params.initial_covariance, 1)
         states = scan.affine(np.broadcast_to(params.transition, (n, self.k, self.k)), shifts)
         outputs = states @ params.observation.T + params.offset

@@ -47,24 +47,25 @@ class StateSpaceStats:
 
 
 def unpack(params: StateSpaceParams) -> tuple[Values, Values, Values]:
-    mean, offset = params.initial_mean[:, None], params.offset[:, None]
+    moves = np.column_stack([params.transition, params.drift, params.initial_mean])
     return (
-        Values(mean, params.initial_covariance),
-        Values(np.hstack([params.transition, mean]), params.transition_covariance),
-        Values(np.hstack([params.observation, offset]), params.observation_covariance),
+        Values(params.initial_mean[:, None], params.initial_covariance),
+        Values(moves, params.transition_covariance),
+        Values(np.column_stack([params.observation, params.offset]), params.observation_covariance),
     )
 
 
 def pack(values: Any, tied: bool) -> StateSpaceParams:
     (mean, initial), (moves, noise), (outputs, output_noise) = values
     return StateSpaceParams(
-        transition=moves[:, :-1],
+        transition=moves[:, :-2],
+        drift=moves[:, -2],
         transition_covariance=noise,
         observation=outputs[:, :-1],
         observation_covariance=output_noise,
         offset=outputs[:, -1],
         initial_mean=(moves if tied else mean)[:, -1],
-        initial_covariance=symmetric(_spreads(moves[:, :-1], noise)[-1]) if tied else initial,
+        initial_covariance=symmetric(_spreads(moves[:, :-2], noise)[-1]) if tied else initial,
         tied=tied,
     )
 
@@ -81,9 +82,9 @@ def _run_in(first: Evidence, params: StateSpaceParams) -> Evidence:
     """Carry the evidence on the first state back through the k unseen steps that lead to it."""
     a, k = params.transition, len(params.transition)
     spreads = _spreads(a, params.transition_covariance)[:-1]
-    moments, by_coefficients = np.zeros((k + 1, k + 1)), np.zeros((k, k + 1))
-    moments[k, k], by_coefficients[:, k:] = first.n, first.by_coefficients
-    moments[k, :k] = moments[:k, k] = spreads[-1] @ a.T @ by_coefficients[:, k]
+    moments, by_coefficients = np.zeros((k + 2, k + 2)), np.zeros((k, k + 2))
+    moments[-1, -1], by_coefficients[:, -1:] = first.n, first.by_coefficients
+    moments[-1, :k] = moments[:k, -1] = spreads[-1] @ a.T @ by_coefficients[:, -1]
     gradient, by_covariance = first.by_covariance, np.zeros((k, k))
     for spread in reversed(spreads):
         by_covariance += gradient

@@ -5,6 +5,8 @@ steps between. That is exact, takes about twice the arithmetic of a loop, and ne
 rounds of NumPy calls (Sarkka and Garcia-Fernandez, 2021).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from emkit.protocols import Array
@@ -31,15 +33,20 @@ def damping(covariances: Array, informations: Array) -> Array:
         return np.full_like(matrices, np.nan)
 
 
-def affine(slopes: Array, shifts: Array) -> Array:
+def affine(slopes: Array, shifts: Array, carry: Callable[[Array, Array], Array] = apply) -> Array:
     """x[t] = slopes[t] @ x[t - 1] + shifts[t], with x[0] = shifts[0]."""
     x, n = shifts.copy(), len(shifts)
     if n > 1:
         first, second = slice(0, n - 1, 2), slice(1, n, 2)
-        joined = apply(slopes[second], shifts[first]) + shifts[second]
-        x[second] = affine(slopes[second] @ slopes[first], joined)
-        x[2::2] += apply(slopes[2::2], x[1 : n - 1 : 2])
+        joined = carry(slopes[second], shifts[first]) + shifts[second]
+        x[second] = affine(slopes[second] @ slopes[first], joined, carry)
+        x[2::2] += carry(slopes[2::2], x[1 : n - 1 : 2])
     return x
+
+
+def lyapunov(slopes: Array, shifts: Array) -> Array:
+    """X[t] = slopes[t] @ X[t - 1] @ slopes[t]' + shifts[t], with X[0] = shifts[0]."""
+    return affine(slopes, shifts, lambda slope, x: slope @ x @ transposed(slope))
 
 
 def riccati(slopes: Array, noises: Array, informations: Array) -> tuple[Array, Array]:

@@ -13,8 +13,10 @@ from emkit import linalg
 from emkit.models.state_space.equation import Evidence
 from emkit.models.state_space.outputs import Outputs, Series
 from emkit.models.state_space.params import StateSpaceParams
-from emkit.models.state_space.scan import affine, apply, damping, riccati, transposed
+from emkit.models.state_space.scan import affine, apply, damping, lyapunov, riccati, transposed
 from emkit.protocols import Array
+
+NEWTON_STEPS = 2
 
 
 class Smoothed(NamedTuple):
@@ -46,6 +48,10 @@ class _Update(NamedTuple):
         covariance = keep @ prior @ transposed(keep) + gain @ transposed(gain)
         return cls(whitener, log_det, whitener @ u, gain, keep, covariance)
 
+    def precision(self, curvature: Array) -> Array:
+        """The log-likelihood's curvature in the mean before the update, from that after it."""
+        return transposed(self.seen) @ self.seen + transposed(self.keep) @ curvature @ self.keep
+
 
 def smooth(series: Series, params: StateSpaceParams) -> Smoothed:
     outputs, starts = Outputs(series, params), series.starts
@@ -54,7 +60,7 @@ def smooth(series: Series, params: StateSpaceParams) -> Smoothed:
     # A new sequence is a step that forgets the state, so all of them are smoothed as one.
     slopes = np.repeat(params.transition[None], n, 0)
     noises = np.repeat(params.transition_covariance[None], n, 0)
-    shifts = np.zeros((n, k))
+    shifts = np.repeat(params.drift[None], n, 0)
     slopes[starts], noises[starts], shifts[starts] = (
         0,
         params.initial_covariance,
@@ -70,10 +76,17 @@ def smooth(series: Series, params: StateSpaceParams) -> Smoothed:
     steps = alone.keep @ slopes[examples], alone.covariance, transposed(seen) @ seen
     before, after = riccati(*(part[kind] for part in steps))
 
-    # Forwards: the filter.
-    carried = slopes @ before
-    update = _Update.of(carried @ transposed(slopes) + noises, u)
-    onward = update.keep @ slopes
+    # Forwards: the filter. The pairing loses digits if some output is nearly free of noise. Its
+    # result then fails the plain recursion slightly, and a Newton step on the defects mends it.
+    for attempt in range(NEWTON_STEPS + 1):
+        carried = slopes @ before
+        prior = carried @ transposed(slopes) + noises
+        update = _Update.of(prior, u)
+        onward, defects = update.keep @ slopes, update.covariance[:-1] - before[1:]
+        exact = defects**2 <= 1e-26 * np.einsum("nii,njj->nij", prior[:-1], prior[:-1])
+        if attempt == NEWTON_STEPS or exact.all():
+            break
+        before[1:] += lyapunov(onward[:-1], defects)
     filtered = affine(onward, apply(update.keep, shifts) + apply(update.gain, z))
     predicted = shifts
     predicted[1:] += apply(slopes[1:], filtered[:-1])
@@ -85,28 +98,33 @@ def smooth(series: Series, params: StateSpaceParams) -> Smoothed:
     later = np.zeros((n, k))
     later[:-1] = affine(transposed(onward[::-1]), apply(slopes.mT, own)[::-1])[-2::-1]
     damp = damping(update.covariance, after)
-    means, covariances = filtered + apply(update.covariance, later), damp @ update.covariance
     curvature, gains = after @ damp, transposed(update.gain)
+    precisions = update.precision(curvature)
+    if attempt:
+        defects = (slopes.mT @ precisions @ slopes)[1:] - curvature[:-1]
+        mend = lyapunov(transposed(onward[:0:-1]), defects[::-1])[::-1]
+        curvature[:-1] += mend
+        damp[:-1] -= update.covariance[:-1] @ mend
+        precisions = update.precision(curvature)
+    means, covariances = filtered + apply(update.covariance, later), damp @ update.covariance
 
     # The noise that enters each state, and the noise on each output.
     pulls = own + apply(update.keep.mT, later)
-    precisions = transposed(update.seen) @ update.seen
-    precisions += transposed(update.keep) @ curvature @ update.keep
     y_pulls, y_precision, link = outputs.expand(
         apply(update.whitener.mT, surprises) - apply(gains, later),
         transposed(update.whitener) @ update.whitener + gains @ curvature @ update.gain,
         gains @ transposed(damp),
     )
 
+    regressors = np.column_stack([means, np.ones(n)])
     first = Evidence.of(pulls[starts], precisions[starts].sum(0), np.ones((len(starts), 1)))
     later_steps = np.delete(np.arange(n), starts)
     transition = Evidence.of(
         pulls[later_steps],
         precisions[later_steps].sum(0),
-        np.column_stack([means[later_steps - 1], np.zeros(len(later_steps))]),
+        np.column_stack([regressors[later_steps - 1], np.zeros(len(later_steps))]),
         covariances[later_steps - 1].sum(0),
         (precisions @ carried).sum(0),
     )
-    regressors = np.column_stack([means, np.ones(n)])
     observation = Evidence.of(y_pulls, y_precision, regressors, covariances.sum(0), link)
     return Smoothed(float(loglik), means, covariances, y_pulls, (first, transition, observation))

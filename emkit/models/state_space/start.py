@@ -74,7 +74,11 @@ def guess(data: Sequences, known: dict[str, Array], rng: Generator | None) -> St
         Values(coefficients, _completed(known.get(f"{name}_covariance"), variances))
         for name, coefficients, variances in (
             ("initial", mean[:, None], spread),
-            ("transition", np.column_stack([transition, mean]), noise),
+            (
+                "transition",
+                np.column_stack([transition, known.get("drift", np.zeros(k)), mean]),
+                noise,
+            ),
             ("observation", np.column_stack([observation, outputs.base[:, -1]]), output_noise),
         )
     ]

@@ -15,6 +15,7 @@ def random_params(k, d, rng, diagonal=False):
     transition, noise = rng.normal(size=(k, k)), covariance(d)
     return StateSpaceParams(
         transition=0.9 * transition / np.abs(np.linalg.eigvals(transition)).max(),
+        drift=np.zeros(k),
         transition_covariance=covariance(k),
         observation=rng.normal(size=(d, k)),
         observation_covariance=np.diag(np.diag(noise)) if diagonal else noise,
@@ -37,7 +38,7 @@ class Joint:
             *[params.transition_covariance] * (n - 1),
             *[params.observation_covariance] * n,
         )
-        mean = mixing[:, :k] @ params.initial_mean
+        mean = mixing[:, : n * k] @ np.concatenate([params.initial_mean, *[params.drift] * (n - 1)])
         mean[n * k :] += np.tile(params.offset, n)
         covariance = mixing @ noises @ mixing.T
         seen, cells = n * k + np.flatnonzero(~np.isnan(y)), y[~np.isnan(y)]

@@ -33,7 +33,7 @@ def at(params, rng):
 @given(SEEDS, st.integers(1, 4), st.integers(1, 5), st.booleans(), st.sampled_from([0, 0.2, 0.6]))
 def test_states_gaps_forecasts_and_likelihood_are_those_of_the_joint(seed, k, d, diagonal, share):
     rng = np.random.default_rng(seed)
-    params = random_params(k, d, rng, diagonal)
+    params = attrs.evolve(random_params(k, d, rng, diagonal), drift=rng.normal(size=k))
     ys = [gappy(n, d, share, rng) for n in rng.integers(1, 14, 3)]
     fit, data = at(params, rng), Sequences(ys)
     joints = [Joint(np.vstack([y, np.full((2, d), np.nan)]), params) for y in ys]
@@ -52,22 +52,18 @@ def test_one_step_is_the_textbook_update(seed, k, d, diagonal):
     rng = np.random.default_rng(seed)
     params = attrs.evolve(random_params(k, d, rng, diagonal), offset=np.zeros(d))
     y = np.vstack([gappy(10, d, 0.2, rng), rng.normal(size=(2, d))])
-    joint, model = Joint(y, params), LinearStateSpace(k, offset=False)
+    joint, model = Joint(y, params), LinearStateSpace(k, {"offset": 0})
     step = emkit.fit(model, y, start=params, algorithm=emkit.EM(), tol=0, max_iter=1).params
 
     def regress(target, source):
+        """The matrix, a zero intercept, and the covariance."""
         matrix = joint.products(target, source) @ np.linalg.inv(joint.products(source, source))
         scatter = joint.products(target, target) - matrix @ joint.products(source, target)
-        return matrix, scatter / len(target)
+        return matrix, np.zeros(len(matrix)), scatter / len(target)
 
     mean, covariance = joint.normals(joint.x[:1])
-    expected = StateSpaceParams(
-        *regress(joint.x[1:], joint.x[:-1]),
-        *regress(joint.y, joint.x),
-        np.zeros(d),
-        *mean,
-        *covariance,
-    )
+    moves, outputs = regress(joint.x[1:], joint.x[:-1]), regress(joint.y, joint.x)
+    expected = StateSpaceParams(*moves, *outputs, *mean, *covariance)
     assert_allclose(tree.flatten(step), tree.flatten(expected), atol=1e-8)
 
 
@@ -94,7 +90,7 @@ def test_a_wide_prior_on_a_straight_line_gives_least_squares():
     design = np.column_stack([np.ones(50), np.arange(50)])
     y = design @ [3, 0.5] + rng.normal(size=50)
     line = StateSpaceParams(
-        [[1, 1], [0, 1]], np.zeros((2, 2)), [[1, 0]], [[1]], [0], [0, 0], 1e8 * np.eye(2)
+        [[1, 1], [0, 1]], [0, 0], np.zeros((2, 2)), [[1, 0]], [0], [[1]], [0, 0], 1e8 * np.eye(2)
     )
     means, covariances = at(line, rng).smooth(y)
     assert_allclose(means[0], np.linalg.lstsq(design, y)[0], 1e-6)
