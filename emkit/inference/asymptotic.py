@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 from emkit import report, tree
 from emkit.algorithms import Anderson
-from emkit.errors import DegenerateError, MissingMethodError
-from emkit.execution import Limits, Problem, Run, Step
+from emkit.errors import MissingMethodError
+from emkit.execution import Problem, Run, Step
 from emkit.execution.problem import computing
-from emkit.inference.chart import STUCK, Chart
+from emkit.inference.chart import Chart
+from emkit.inference.diagnosis import POLISH, diagnose, lengths
 from emkit.inference.estimates import Estimates, check_data, check_level, entries
-from emkit.inference.information import UNEVEN, Information, information
+from emkit.inference.information import information
 from emkit.protocols import Array
 from emkit.result import Fit
 from emkit.runner import climb
 
 MOST_PARAMS = 2000
-POLISH = Limits(tol=1e-14, max_iter=1000)
 SHORTFALL = 0.05  # nats: a fit further than this from its maximum is not that maximum
 
 REASONS = {
@@ -75,7 +75,7 @@ class Summary(Estimates):
         return np.where(np.isin(self.status, list(REASONS)), np.nan, 0)
 
     def _errors(self) -> Array:
-        return _lengths(self._factor()) + self._blanks()
+        return lengths(self._factor()) + self._blanks()
 
     def _covariance(self) -> Array:
         factor, blanks = self._factor(), self._blanks()
@@ -83,7 +83,7 @@ class Summary(Estimates):
 
     def _missing(self) -> Array:
         errors = np.where(self.status == "free", self._errors(), np.nan)
-        return np.clip(1 - (_lengths(self._directions) / errors) ** 2, 0, 1)
+        return np.clip(1 - (lengths(self._directions) / errors) ** 2, 0, 1)
 
     def _limits(self, level: float) -> Array:
         """Wald intervals on the logit scale between two bounds, and the log scale beside one."""
@@ -148,10 +148,10 @@ def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
     prior, the errors come from the posterior's curvature. A loaded fit must be given its `data`.
     """
     check_level(level)
-    n_params = 0
+    n_params = None
     with contextlib.suppress(MissingMethodError):
         n_params = fit.n_params
-    if n_params > MOST_PARAMS:
+    if (n_params or 0) > MOST_PARAMS:
         raise ValueError(
             f"Standard errors stop at {MOST_PARAMS} free parameters, and this model has "
             f"{n_params}. Use emkit.bootstrap."
@@ -163,14 +163,8 @@ def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
     with computing(fit.model, fit.workers):
         problem = fit.problem()
         chart = Chart(problem, _summit(problem, fit))
-        found = information(chart)
-        known = found.observed > found.doubt
-        status = _status(chart, found, known)
-        if "boundary" in status:
-            status[_differs_at_equal_maximum(chart)] = "unidentified"
-        elif len(known) < n_params:
-            counts = f"n_params is {n_params}, but m_step moves in only {len(known)} directions."
-            raise DegenerateError(f"{counts} {UNEVEN}")
+        found = information(chart, n_params)
+        status, known = diagnose(chart, found, n_params), found.observed > found.doubt
     return Summary(fit, level, status, found.directions[:, known], found.observed[known])
 
 
@@ -188,52 +182,3 @@ def _summit(problem: Problem, fit: Fit) -> Step:
             "Finish it first: emkit.fit(fit.model, data, start=fit)."
         )
     return run.last
-
-
-def _status(chart: Chart, found: Information, known: NDArray[np.bool_]) -> NDArray[np.str_]:
-    spread = found.directions / np.sqrt(np.where(known, found.observed, found.doubt))
-    status = np.full(len(chart.centre), "free", "U12")
-    status[_lengths(spread[:, ~known]) > _lengths(spread[:, known])] = "unidentified"
-    for i in np.flatnonzero(status == "unidentified"):
-        if _is_vanishing(chart, i):
-            status[i] = "boundary"
-    status[_lengths(found.directions) * chart.length < STUCK * chart.reach] = "boundary"
-    status[chart.reach == 0] = "fixed"
-    return status
-
-
-def _differs_at_equal_maximum(chart: Chart) -> NDArray[np.bool_]:
-    """The entries that stay changed after a push off the boundary, at no cost in likelihood.
-
-    A ridge can end on a boundary, as the three coins' does at probabilities of 0 and 1.
-    """
-    problem, (params, fall) = chart.problem, chart.at(10 * chart.inwards)
-    if np.isfinite(fall):
-        with contextlib.suppress(DegenerateError):
-            end = climb(problem, Anderson(), params, POLISH).last
-            if abs(end.objective - chart.objective) < 1e-10 + 10 * chart.noise:
-                change = abs(tree.flatten(end.params) - chart.centre)
-                return (change > 0.01 * chart.reach) & (chart.reach > 0)
-    return np.zeros(len(chart.centre), bool)
-
-
-def _is_vanishing(chart: Chart, i: Any) -> bool:
-    """Whether entry `i` is as good as zero, but would matter if it were large.
-
-    EM takes a variance towards zero ever more slowly, so that edge looks like a flat ridge.
-    """
-
-    def objective(factor: float) -> float:
-        entries = chart.centre.copy()
-        entries[i] *= factor
-        with contextlib.suppress(ArithmeticError, ValueError):
-            return float(chart.problem.e_step(tree.unflatten(chart.params, entries)).objective)
-        return -np.inf
-
-    return objective(0.5) > chart.objective - 1e-9 and objective(1e12) < chart.objective - 1
-
-
-def _lengths(rows: Array) -> Array:
-    """Euclidean lengths whose squares cannot overflow, whatever the units."""
-    lengths: Array = np.hypot.reduce(rows, axis=1, initial=0)
-    return lengths

@@ -18,7 +18,7 @@ from emkit.protocols import Array
 
 EPS = float(np.finfo(float).eps)
 FINE = 64  # slopes are taken over this fraction of a step
-RANK = 1e-5  # the least independence between two parameters' moves that is not rounding
+RANK, FAINT = 1e-5, 1e-10  # independence between moves that is surely, or perhaps, not rounding
 STUCK = 0.01  # a parameter that moves less than this share of its reach is on a boundary
 SLOPE = 1e-2  # a steeper Q, in nats a standard error, is not at a maximum in that direction
 
@@ -51,7 +51,8 @@ class Chart:
         self.centre, self.top = tree.flatten(self.params), float(problem.q(step.stats, self.params))
         self.objective = float(step.objective)
         self.noise = EPS * (1 + abs(self.top) + abs(float(step.loglik)))
-        self.length = float(np.clip(np.sqrt(1e8 * self.noise), 0.1, 1))
+        shortest = min(0.1, 0.01 * np.sqrt(problem.n_units or np.inf))  # weights may be tiny
+        self.length = float(np.clip(np.sqrt(1e8 * self.noise), shortest, 1))
         self.reach = np.zeros_like(self.centre)
         self._flat, self._rng = tree.flatten(step.stats), np.random.default_rng(0)
         self.inwards = np.zeros_like(self._flat)
@@ -76,7 +77,7 @@ class Chart:
             return params, self.top - float(self.problem.q(self.stats, params))
         return self.params, np.nan
 
-    def basis(self) -> Array:
+    def basis(self, n_params: int | None) -> Array:
         """Shape (m, p): column i moves the i-th free parameter, and those that depend on it."""
         from scipy.linalg import qr
 
@@ -89,9 +90,16 @@ class Chart:
         inside = sizes > STUCK * self.reach
         moving = (tangents[inside] / sizes[inside, None]) @ allowed
         r, pivots = qr(moving.T, mode="r", pivoting=True)
-        free = pivots[: np.sum(abs(r.diagonal()) > RANK)]
+        novelty = abs(r.diagonal())
+        rounding = 100 * FINE * EPS * (abs(self.centre[inside]) / sizes[inside])[pivots]
+        clear = np.count_nonzero(novelty > RANK)
+        faint = np.count_nonzero(novelty > FAINT + rounding[: len(novelty)])
+        # A slope and an intercept far from the data move almost as one, and yet are two.
+        if n_params is not None:
+            faint = min(faint, n_params - np.count_nonzero(self.reach[~inside]))
+        free = pivots[: max(clear, faint) if allowed.trace() == len(moves) else clear]
         columns = []
-        for shares in (allowed @ np.linalg.pinv(moving[free])).T:
+        for shares in (allowed @ np.linalg.pinv(moving[free], 1e-14)).T:
             change = np.zeros_like(self._flat)
             for share, move in zip(shares, moves, strict=True):
                 change[move.index] += share * move.change

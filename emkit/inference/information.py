@@ -31,6 +31,7 @@ class Information(NamedTuple):
     directions: Array  # (P, p): how each moves the flattened parameters
     observed: Array  # (p,): the share of the information that the data has kept
     doubt: Array  # (p,): a share below this cannot be told from zero
+    changes: Array  # (m, p): how each changes the statistics
 
 
 class Stencil:
@@ -81,10 +82,10 @@ class Stencil:
         return (rises[:, :p] - rises[:, p:]) / (2 * self.share) ** 2
 
 
-def information(chart: Chart) -> Information:
-    basis = chart.basis()
+def information(chart: Chart, n_params: int | None) -> Information:
+    basis = chart.basis(n_params)
     if not basis.size:
-        return Information(np.empty((len(chart.centre), 0)), np.empty(0), np.empty(0))
+        return Information(np.empty((len(chart.centre), 0)), np.empty(0), np.empty(0), basis)
     for _ in range(4):  # until the directions are so nearly independent that no digits cancel
         stencils = _stencils(chart, basis)
         complete = _complete(stencils)
@@ -109,7 +110,7 @@ def information(chart: Chart) -> Information:
     asymmetry = 3 * np.linalg.norm((observed - observed.T) @ rotation, axis=0)
     truncation = 4 * np.linalg.norm((coarse - fine) @ rotation, axis=0) ** 2
     doubt = rounding + asymmetry + truncation + 10 * _gradient(chart) + abs(slopes[-1])
-    return Information(slopes[:-1], shares, doubt)
+    return Information(slopes[:-1], shares, doubt, basis @ whiten @ rotation)
 
 
 def _stencils(chart: Chart, basis: Array) -> tuple[Stencil, Stencil]:
