@@ -86,7 +86,7 @@ def information(chart: Chart, n_params: int | None) -> Information:
     basis = chart.basis(n_params)
     if not basis.size:
         return Information(np.empty((len(chart.centre), 0)), np.empty(0), np.empty(0), basis)
-    for _ in range(4):  # until the directions are so nearly independent that no digits cancel
+    for _ in range(8):  # until the directions are so nearly independent that no digits cancel
         stencils = _stencils(chart, basis)
         complete = _complete(stencils)
         values, vectors = np.linalg.eigh(_finite(_limit(*complete) + _limit(*complete).T) / 2)

@@ -63,6 +63,7 @@ BUILT_IN = {
         HiddenMarkov(f.Gaussian(), 2),
         Sequences(list(4 * STATES + rng.normal(size=STATES.shape))),
     ),
+    "state space": (emkit.LinearStateSpace(1), 0.3 * T[:60].cumsum() + rng.normal(size=60)),
     "factors": (emkit.FactorAnalysis(2), FACTORS),
 }
 USERS = {
