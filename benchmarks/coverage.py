@@ -21,7 +21,9 @@ CASES = {
         emkit.GaussianMixture(2),
         MixtureParams(
             [0.4, 0.6],
-            families.GaussianParams([[0, 0], [5, 3]], [[[1, 0.5], [0.5, 1]], [[2, -0.5], [-0.5, 1]]]),
+            families.GaussianParams(
+                [[0, 0], [5, 3]], [[[1, 0.5], [0.5, 1]], [[2, -0.5], [-0.5, 1]]]
+            ),
         ),
     ),
     "Poisson": (

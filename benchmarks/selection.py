@@ -87,7 +87,12 @@ def beside_mclust():
     for name, x in tables():
         with tempfile.NamedTemporaryFile(suffix=".txt") as file:
             np.savetxt(file.name, x)
-            command = [os.environ.get("RSCRIPT", "Rscript"), "-e", MCLUST.strip().replace("\n", "; "), file.name]
+            command = [
+                os.environ.get("RSCRIPT", "Rscript"),
+                "-e",
+                MCLUST.strip().replace("\n", "; "),
+                file.name,
+            ]
             output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         seconds, structure, k, bic, version = output.split()
         ours, our_time = timed(sweep, x, NAMES if x.shape[1] > 1 else "EV")

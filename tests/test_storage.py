@@ -33,6 +33,7 @@ def rewrite(path, change):
     """Change the header, as the documented format allows any program to."""
     first, _, text, blob = path.read_bytes().split(b"\n", 3)
     body = change(text.decode()).encode() + b"\n" + blob
+    assert not body.startswith(text)
     check = f"{len(body)} {hashlib.sha256(body).hexdigest()}".encode()
     path.write_bytes(b"\n".join([first, check, body]))
 
@@ -178,8 +179,9 @@ def test_absurd_sizes_and_foreign_names_are_refused_under_a_right_checksum(path,
     assert "this" not in sys.modules
 
 
-def test_emkits_own_records_are_known_by_their_fields(path):
-    rewrite(path, lambda text: text.replace("GaussianParams", "OlderName"))
+def test_a_record_may_have_been_renamed_or_have_gained_a_field(path):
+    rewrite(path, lambda text: text.replace("MixtureParams", "OlderName"))
+    rewrite(path, lambda text: text.replace(',"prior":null}}}}', "}}}}"))
     assert same(load(path).params, zoo.fitted("frame").params)
 
 

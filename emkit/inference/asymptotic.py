@@ -10,17 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import report, tree
-from emkit.algorithms import Anderson
 from emkit.errors import MissingMethodError
 from emkit.execution import Problem, Run, Step
 from emkit.execution.problem import computing
 from emkit.inference.chart import Chart
-from emkit.inference.diagnosis import POLISH, diagnose, lengths
+from emkit.inference.diagnosis import diagnose, lengths, polish
 from emkit.inference.estimates import Estimates, check_data, check_level, entries
 from emkit.inference.information import information
 from emkit.protocols import Array
 from emkit.result import Fit
-from emkit.runner import climb
 
 MOST_PARAMS = 2000
 SHORTFALL = 0.05  # nats: a fit further than this from its maximum is not that maximum
@@ -169,13 +167,13 @@ def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
 
 
 def _summit(problem: Problem, fit: Fit) -> Step:
-    """The maximum to the last digit. Where EM is slow, the curvature changes over the last 1e-8."""
+    """The maximum at which `fit` stopped, or an error if it stopped well short of one."""
 
     def has_left(run: Run) -> bool:
         check_data(fit, run.loglik[0])
         return run.objective[-1] - run.objective[0] > SHORTFALL
 
-    run = climb(problem, Anderson(), fit.params, POLISH, has_left)
+    run = polish(problem, fit.params, has_left)
     if has_left(run):
         raise ValueError(
             "Standard errors need a maximum of the likelihood, and EM still climbs from this fit. "

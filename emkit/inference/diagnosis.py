@@ -7,15 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import tree
-from emkit.algorithms import Anderson
 from emkit.errors import DegenerateError
-from emkit.execution import Limits
+from emkit.execution import Limits, Problem, Run
 from emkit.inference.chart import STUCK, Chart
 from emkit.inference.information import UNEVEN, Information
+from emkit.inference.jobs import default_algorithm
 from emkit.protocols import Array
 from emkit.runner import climb
 
-POLISH = Limits(tol=1e-14, max_iter=1000)
+
+def polish(problem: Problem, params: Any, watch: Any = None) -> Run:
+    """Climb to the last digit. Where EM is slow, the curvature changes over the last 1e-8 nat."""
+    return climb(problem, default_algorithm(problem.model), params, Limits(1e-14, 1000), watch)
 
 
 def diagnose(chart: Chart, found: Information, n_params: int | None) -> NDArray[np.str_]:
@@ -48,7 +51,7 @@ def _stays_changed(chart: Chart, push: Array) -> NDArray[np.bool_]:
     params, fall = chart.at(push)
     if np.isfinite(fall):
         with contextlib.suppress(DegenerateError):
-            end = climb(chart.problem, Anderson(), params, POLISH).last
+            end = polish(chart.problem, params).last
             if abs(end.objective - chart.objective) < 1e-10 + 10 * chart.noise:
                 return abs(tree.flatten(end.params) - chart.centre) > 0.01 * chart.reach
     return np.zeros(len(chart.centre), bool)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from emkit import fitting
+from emkit.algorithms import Algorithm, Anderson, QuasiNewton
 from emkit.execution.progress import progress_bar
 from emkit.result import Fit
 
@@ -76,6 +77,10 @@ def draw_seed(rng: Any) -> int:
     """A whole number that replays `rng`, which is as in SciPy."""
     is_seed = isinstance(rng, int | np.integer)
     return int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
+
+
+def default_algorithm(model: Any) -> Algorithm:
+    return QuasiNewton() if hasattr(model, "chart") else Anderson()
 
 
 def stream(seed: int, number: int) -> np.random.Generator:

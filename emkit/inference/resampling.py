@@ -1,5 +1,6 @@
 """The bootstrap (Efron, 1979): refit on data like the data, and see how the estimates vary."""
 
+import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,13 +10,15 @@ from typing import Any, Literal
 import attrs
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from emkit import report, tree
-from emkit.algorithms import Algorithm, Anderson
+from emkit.algorithms import Algorithm
 from emkit.errors import ConvergenceWarning, DataError, DegenerateError, MissingMethodError
 from emkit.execution import Limits, Problem
 from emkit.execution.problem import computing
 from emkit.inference import jobs, simulation
+from emkit.inference.asymptotic import summary
 from emkit.inference.estimates import Estimates, check_data, check_level
 from emkit.inference.units import readable, rows_of, units_of
 from emkit.protocols import Array
@@ -33,7 +36,7 @@ class Bootstrap(Estimates):
     Attributes
     ----------
     standard_errors, covariance, names, interval(level)
-        From the spread and the percentiles of the replicates.
+        From the spread and the percentiles of the replicates. NaN for an unidentified parameter.
     replicates
         Shaped as `fit.params` is, with a new first axis. Their components match the fit's.
     failures : list of str
@@ -46,10 +49,12 @@ class Bootstrap(Estimates):
     replicates: Any
     failures: list[str]
     seed: int
+    _unidentified: NDArray[np.bool_]
 
     def _flat(self) -> Array:
         leaves = tree.leaves(self.replicates)
-        return np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in leaves], dtype=float)
+        flat = np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in leaves])
+        return np.where(self._unidentified, np.nan, flat)
 
     def _deviations(self) -> Array:
         shifted = self._flat() - self._flat()[0]  # so that a fixed value has no error at all
@@ -72,6 +77,7 @@ class Bootstrap(Estimates):
     def page(self) -> report.Page:
         source = f"{len(self._flat())} {'' if self.parametric else 'non'}parametric replicates"
         notes = [f"low, high: {100 * self.level:g}% percentile intervals from {source}."]
+        notes += ["Blank rows are unidentified parameters."] * bool(self._unidentified.any())
         return self._page(self.to_dict(), notes + left_out(self.failures))
 
 
@@ -116,13 +122,19 @@ def bootstrap(
         problem = fit.problem().in_memory("The bootstrap")
         check_data(fit, float(problem.e_step(fit.params).loglik))
     seed, workers = jobs.draw_seed(rng), fit.workers if executor is None else 1
+    algorithm = algorithm or jobs.default_algorithm(fit.model)
     lean = attrs.evolve(fit, optima=[], chain=None, workers=workers)
-    refit = functools.partial(
-        _refits, lean, "model" if parametric else resample, algorithm or Anderson(), seed
-    )
+    refit = functools.partial(_refits, lean, "model" if parametric else resample, algorithm, seed)
     results = jobs.run_batched(refit, n_replicates, executor, progress)
     kept, failures = sort_out(results)
-    return Bootstrap(fit, level, parametric, tree.stack(kept), failures, seed)
+    return Bootstrap(fit, level, parametric, tree.stack(kept), failures, seed, _unidentified(fit))
+
+
+def _unidentified(fit: Fit) -> NDArray[np.bool_]:
+    """Replicates on a ridge stay near their start, which says nothing of the data."""
+    with contextlib.suppress(ValueError, DegenerateError):  # too large, or not a smooth maximum
+        return np.isin(summary(fit).status, "unidentified")
+    return np.zeros(len(tree.flatten(fit.params)), bool)
 
 
 def _refits(

@@ -68,6 +68,16 @@ def _within_reach(plugin: Any) -> Iterator[Any]:
                     yield cell.cell_contents
 
 
+def _defaults(cls: Any) -> dict[str, Any]:
+    """So that a file still loads after its record has gained a field with a default."""
+    if not attrs.has(cls):
+        return dict(getattr(cls, "_field_defaults", {}))
+    given = {field.name: field.default for field in attrs.fields(cls)}
+    return {
+        name: v for name, v in given.items() if v is not attrs.NOTHING and not hasattr(v, "factory")
+    }
+
+
 class Classes:
     def __init__(self, model: Any, given: Iterable[type]):
         self._own = _records([*given, *_within_reach(model)])
@@ -77,6 +87,7 @@ class Classes:
         """An instance with these fields, made as `tree.map` makes one: with no constructor."""
         key = name, own, frozenset(values)
         cls: Any = self._found.get(key) or self._found.setdefault(key, self._find(*key))
+        values = _defaults(cls) | values
         if issubclass(cls, tuple):
             return tuple.__new__(cls, [values[field] for field in tree.fields(cls)])
         record = object.__new__(cls)
@@ -88,7 +99,8 @@ class Classes:
         # emkit's own records are known by their fields, so that its classes may be renamed.
         known = self._own if own else _built_in_records()
         alike = [cls for cls in known if tree.fields(cls).keys() == fields]
-        named = [cls for cls in alike if cls.__name__ == name]
+        able = (cls for cls in known if tree.fields(cls).keys() == fields.union(_defaults(cls)))
+        named = [cls for cls in able if cls.__name__ == name]
         if named or (len(alike) == 1 and not own):
             return (named or alike)[0]
         if own:

@@ -41,6 +41,7 @@ def agrees_with_the_information(name, **how):
     errors, free = tree.flatten(result.standard_errors), summary.status == "free"
     ratios = errors[free] / tree.flatten(summary.standard_errors)[free]
     assert not errors[summary.status == "fixed"].any()
+    assert np.array_equal(np.isnan(errors), summary.status == "unidentified")
     assert not result.failures
     return 0.6 < np.median(ratios) < 1.6 and ratios.max() < 3
 

@@ -63,7 +63,12 @@ BUILT_IN = {
         HiddenMarkov(f.Gaussian(), 2),
         Sequences(list(4 * STATES + rng.normal(size=STATES.shape))),
     ),
-    "state space": (emkit.LinearStateSpace(1), 0.3 * T[:60].cumsum() + rng.normal(size=60)),
+    "state space": (
+        emkit.LinearStateSpace(
+            1, fixed={"observation": 1, "initial_mean": 0, "initial_covariance": 1}
+        ),
+        Sequences(list(rng.normal(size=(12, 15)).cumsum(1) + rng.normal(size=(12, 15)))),
+    ),
     "factors": (emkit.FactorAnalysis(2), FACTORS),
 }
 USERS = {
