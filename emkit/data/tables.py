@@ -114,6 +114,8 @@ def _encode(column: np.ndarray[Any, Any], place: str) -> tuple[Any, tuple[str, .
 
 
 def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
     # pandas' NA has no truth value, so it is known by name.
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
 

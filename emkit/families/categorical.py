@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.data import Rows
 from emkit.data.layout import UNSEEN
+from emkit.errors import DataError
 from emkit.families.kernel import log_probability, project, weighted_sums
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.shares import Shares
@@ -19,6 +20,7 @@ from emkit.protocols import Array
 
 Categories = tuple[tuple[Any, ...], ...]
 DENSE = 24  # categories a column, up to which dense products beat sparse ones
+MOST_PADDING = 50_000  # zeros in one component's probs
 MOST_POINTS = 32  # categories of one column that a start tells apart exactly
 
 
@@ -52,10 +54,17 @@ class Categorical(Shares):
     takes_text: ClassVar[bool] = True
 
     def survey(self, rows: Rows) -> Categories:
-        return tuple(
+        categories = tuple(
             rows.levels.get(j) or tuple(map(int, np.unique(column[~np.isnan(column)])))
             for j, column in enumerate(rows.x.T)
         )
+        sizes = np.array([*map(len, categories)])
+        if (sizes.max() - sizes).sum() > MOST_PADDING:
+            raise DataError(
+                f"x, column {rows.columns[sizes.argmax()]!r} has {sizes.max()} categories, far more "
+                "than the others. Drop it if it is an identifier, or make it a part of a Product."
+            )
+        return categories
 
     def check(self, rows: Rows) -> None:
         rows.refuse(rows.x > np.floor(rows.x), "A category is a text or a whole number.")

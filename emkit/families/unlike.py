@@ -103,10 +103,15 @@ class Unlike(Composite):
     def check(self, rows: Rows) -> None:
         for family, view, _ in self._views(rows):
             support.check_cells(family, view)
-        if (lost := np.all(self._masks(rows), 0)).any():
+        masks = self._masks(rows)
+        if (lost := np.all(masks, 0)).any():
             last = self._families[-1]
             cells = lost[:, None] & support.ask(last, "outside", True, rows)
             rows.refuse(cells, f"No component can produce it. {getattr(last, 'support', '')}")
+        for mask, own in zip(masks, self._slices, strict=True):
+            if rows.labels is not None:
+                wrong = mask & _within(rows.labels, own)
+                rows.refuse(wrong[:, None], "The component that its label names cannot produce it.")
 
     def redundant(self, rows: Rows) -> dict[int, str]:
         found = [support.ask(f, "redundant", {}, view) for f, view, _ in self._views(rows)]
@@ -174,7 +179,12 @@ class Unlike(Composite):
     def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator, **given: Any) -> Any:
         x: Any = 0
         for (family, part), own in zip(self._pairs(params), self._slices, strict=True):
-            members = (own.start <= labels) & (labels < (own.stop or np.inf))
+            members = _within(labels, own)
             drawn = draw(family, part, (labels - own.start) * members, rng, given)
             x = np.where(members[:, None], np.reshape(drawn, (len(labels), -1)), x)
         return x
+
+
+def _within(labels: NDArray[np.intp], own: slice) -> Mask:
+    within: Mask = (own.start <= labels) & (labels < (own.stop or np.inf))
+    return within

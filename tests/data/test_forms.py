@@ -120,6 +120,12 @@ def test_text_keeps_its_meaning_in_new_tables(make):
         result.predict(make({"pet": ["cat"], "legs": [2]}))
 
 
+def test_empty_text_is_a_missing_cell():
+    rows = Rows([["b", 1], ["", 2], ["a", " "]])
+    np.testing.assert_array_equal(rows.x, [[1, 1], [np.nan, 2], [0, np.nan]])
+    assert rows.levels == {0: ("a", "b")}
+
+
 def test_nullable_booleans_are_ones_and_zeros():
     for series in pd.Series([True, None, False], dtype="boolean"), pl.Series([True, None, False]):
         np.testing.assert_array_equal(Rows(series).x[:, 0], [1, np.nan, 0])

@@ -53,6 +53,8 @@ def test_a_value_outside_the_support_is_named(family, bad):
         (families.Unlike([families.Poisson()] * 3), [1, 2], "need 3 components"),
         (families.Unlike([families.Gamma(), families.Gaussian()]), [-1, -2], "No row"),
         (families.Uniform(), [1, 2], "Unlike"),
+        (TABLE["zero_inflated"].family, Rows([0, 2], labels=[1, 0]), "row 1 is 2.*its label"),
+        (families.Categorical(), np.arange(6000)[:, None] * np.eye(10)[3], "3 has 6000 categories"),
     ],
 )
 def test_data_that_does_not_suit_the_family_is_refused(family, data, message):

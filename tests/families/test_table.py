@@ -64,6 +64,16 @@ def test_every_start_takes_blanks_and_reaches_the_maximum(name):
         assert fit.loglik == pytest.approx(best.loglik, abs=1e-5), start
 
 
+def test_a_chain_that_forgets_its_state_is_the_mixture(name):
+    best, model = fitted(name, True), emkit.HiddenMarkov(TABLE[name].family, 2)
+    weights = best.params.weights
+    start = emkit.HiddenMarkovParams(weights, [weights, weights], best.params.components)
+    fit = emkit.fit(model, best.data, start=start)
+    assert fit.converged
+    assert fit.trace.loglik[0] == pytest.approx(best.loglik, abs=1e-8)
+    assert fit.loglik > best.loglik
+
+
 def test_a_batch_steps_as_its_members_do(name):
     fit = fitted(name, True)
     model, data = fit.model, fit.problem().data
