@@ -83,7 +83,7 @@ class Markov:
         """The most probable states, shape (..., n); or given `rng`, a draw of them."""
         states = np.empty(self.log_density[..., 0, :].shape, np.intp)
         with np.errstate(all="ignore"):
-            for c in np.ndindex(states.shape[:-1]):
+            for c in np.ndindex(states.shape[:-1]) if states.size else ():
                 logs = np.log(self.initial[c]), np.log(self.transition[c]), self.log_density[c]
                 states[c] = paths.path(*logs, self.starts, self.map, rng)
         return states
