@@ -24,6 +24,7 @@ class Layout:
     covariate_names: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     frame: Any = None
+    labels: dict[str, Any] = attrs.Factory(dict)  # by axis, or by a part's path and axis
 
     @classmethod
     def of(cls, rows: Rows, redundant: dict[int, str]) -> "Layout":
@@ -40,6 +41,12 @@ class Layout:
     def columns(self) -> tuple[str | int, ...]:
         """The columns that the parameters refer to."""
         return tuple(self.given[j] for j in self.kept)
+
+    def axis_labels(self, path: str, axis: str) -> Sequence[Any]:
+        """The names along one axis of the parameter at `path`, where there are any."""
+        part = path.removeprefix("components.").rpartition(".")[0]
+        default = self.labels.get(axis, self.columns if axis == "column" else ())
+        return tuple(self.labels.get(f"{part}.{axis}", default))
 
     def arrange(self, rows: Rows) -> Rows:
         """`rows` with the kept columns, matched by name where both tables have names."""

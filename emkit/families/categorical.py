@@ -54,17 +54,22 @@ class Categorical(Shares):
     takes_text: ClassVar[bool] = True
 
     def survey(self, rows: Rows) -> Categories:
-        categories = tuple(
+        categories: Categories = tuple(
             rows.levels.get(j) or tuple(map(int, np.unique(column[~np.isnan(column)])))
             for j, column in enumerate(rows.x.T)
         )
         sizes = np.array([*map(len, categories)])
         if (sizes.max() - sizes).sum() > MOST_PADDING:
             raise DataError(
-                f"x, column {rows.columns[sizes.argmax()]!r} has {sizes.max()} categories, far more "
-                "than the others. Drop it if it is an identifier, or make it a part of a Product."
+                f"x, column {rows.columns[sizes.argmax()]!r} has {sizes.max()} categories, far "
+                "more than the others. Drop it, or make it a part of its own in a Product."
             )
         return categories
+
+    def axis_labels(self, rows: Rows) -> dict[str, Any]:
+        if len(set(rows.frame)) > 1:
+            return {}
+        return {"category" if len(rows.frame) > 1 else "column": rows.frame[0]}
 
     def check(self, rows: Rows) -> None:
         rows.refuse(rows.x > np.floor(rows.x), "A category is a text or a whole number.")

@@ -44,10 +44,10 @@ class Multinomial(Shares):
     fixed: Fixed = fixed_field(MultinomialParams)
 
     def check(self, rows: Rows) -> None:
-        if rows.x.shape[1] < 2 or (rows.trials is not None and rows.trials.shape[1] > 1):
+        if rows.x.shape[1] < 2 or (rows.trials is not None and np.ptp(rows.trials, 1).any()):
             raise DataError(
-                "A multinomial takes a column of counts for each of two or more categories, and at "
-                "most one column of trials. For a column of outcomes, use the Categorical family."
+                "A multinomial takes a column of counts for each of two or more categories, and one "
+                "number of trials a row. For a column of outcomes, use the Categorical family."
             )
         rows.refuse(not_counts(rows.x), WHOLE)
         if rows.trials is not None:
@@ -104,6 +104,9 @@ class Multinomial(Shares):
         shares = (resp / (params.probs @ blank.T + 1e-200)).T @ params.probs
         return np.where(blank, shares * _rest(rows)[:, None], rows.x)
 
+    def given(self, rows: Rows) -> dict[str, Any]:
+        return {"trials": _counts(rows).sum(1) + _rest(rows)}
+
     def sample(
         self,
         params: MultinomialParams,
@@ -112,7 +115,7 @@ class Multinomial(Shares):
         trials: Any = None,
     ) -> Any:
         probs = params.probs[labels]
-        return rng.multinomial(trials_to_draw(probs[:, :1], trials)[:, 0], probs)
+        return rng.multinomial(trials_to_draw(probs, trials)[:, 0], probs)
 
 
 def _counts(rows: Rows) -> Array:

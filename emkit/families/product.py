@@ -157,6 +157,22 @@ class Product(Composite):
                 x[:, place] = require(family, "impute", "Imputing")(view, part, resp)
         return x
 
+    def axis_labels(self, rows: Rows) -> dict[str, Any]:
+        found = {}
+        for key, (family, view, _) in zip(rows.frame, self._views(rows), strict=True):
+            own = {"column": view.columns} | support.ask(family, "axis_labels", {}, view)
+            found |= {f"parts.{key}.{axis}": labels for axis, labels in own.items()}
+        return found
+
+    def given(self, rows: Rows) -> dict[str, Any]:
+        found, trials = {}, np.zeros(rows.x.shape)
+        for (place, _), (family, view, _) in zip(
+            rows.frame.values(), self._views(rows), strict=True
+        ):
+            found |= (own := support.given(family, view))
+            trials[:, place] = np.reshape(own.get("trials", trials[:, 0] * 0), (len(rows), -1))
+        return found | {"trials": trials}
+
     def sample(
         self, params: ProductParams, labels: NDArray[np.intp], rng: Generator, **given: Any
     ) -> Any:

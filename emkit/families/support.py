@@ -40,6 +40,13 @@ def log_prior(family: Any, params: Any, batch: tuple[int, ...]) -> Any:
     return sum(a.reshape(*batch, -1).sum(-1) if getattr(a, "ndim", 0) else a for a in parts)
 
 
+def given(family: Any, rows: Rows) -> dict[str, Any]:
+    """What the family's `sample` needs in order to draw rows like these."""
+    extras = {"trials": rows.trials, "covariates": rows.covariates}
+    found = {name: value for name, value in extras.items() if value is not None}
+    return found | dict(ask(family, "given", {}, rows))
+
+
 def margin(counts: Array, like: Array) -> Array:
     """How far `loosen` keeps a rate or a probability from zero: a fraction of one observation."""
     return np.reshape(0.2 / (counts + 1), counts.shape + (1,) * (like.ndim - counts.ndim))

@@ -176,6 +176,9 @@ class Unlike(Composite):
             expected += share[:, None] * fill(view, part, resp[own] / share)
         return np.where(np.isnan(rows.x), expected, rows.x)
 
+    def given(self, rows: Rows) -> dict[str, Any]:
+        return support.given(*self._views(rows)[-1][:2])
+
     def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator, **given: Any) -> Any:
         x: Any = 0
         for (family, part), own in zip(self._pairs(params), self._slices, strict=True):

@@ -55,7 +55,10 @@ class Components:
         if len(redundant) == len(rows.columns):
             raise DataError("x is constant in every column, so there is no spread to estimate.")
         layout = Layout.of(rows, redundant)
-        return attrs.evolve(layout, frame=self._ask("survey", None, layout.arrange(rows)))
+        rows = layout.arrange(rows)
+        frame = self._ask("survey", None, rows)
+        labels = self._ask("axis_labels", {}, rows.replace(frame=frame))
+        return attrs.evolve(layout, frame=frame, labels=labels)
 
     def _check(self, rows: Rows) -> None:
         if not getattr(self._family, "takes_text", False):

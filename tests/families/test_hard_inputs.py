@@ -11,6 +11,7 @@ from emkit import DataError, Mixture, Rows, families
 from tests.families.table import COVARIATES, TABLE, Z
 
 REGRESSION = families.LinearRegression()
+ONE = emkit.starts.Partition(Z)
 Y = TABLE["regression"].x[:, 0]
 
 
@@ -67,9 +68,7 @@ def test_data_that_does_not_suit_the_family_is_refused(family, data, message):
 def test_a_regime_with_a_constant_response_is_finite_and_degenerate(level, algorithm):
     data = Rows(np.where(Z, Y, level), covariates=COVARIATES)
     with pytest.warns(emkit.ConvergenceWarning, match="fits its rows exactly"):
-        fit = emkit.fit(
-            Mixture(REGRESSION, 2), data, start=emkit.starts.Partition(Z), algorithm=algorithm
-        )
+        fit = emkit.fit(Mixture(REGRESSION, 2), data, start=ONE, algorithm=algorithm)
     assert fit.status == "degenerate"
     assert np.isfinite(fit.loglik)
     np.testing.assert_allclose(fit.params.components.coefs[0], [level, 0, 0], atol=1e-8)
@@ -84,7 +83,7 @@ def test_a_regime_with_a_constant_response_is_finite_and_degenerate(level, algor
 def test_a_component_on_one_value_is_finite_and_degenerate(family, tie):
     x = np.where(Z, TABLE["gamma"].x[:, 0], tie)
     with pytest.warns(emkit.ConvergenceWarning, match="Component 0: collapsed"):
-        fit = emkit.fit(Mixture(family, 2), x, start=emkit.starts.Partition(Z))
+        fit = emkit.fit(Mixture(family, 2), x, start=ONE)
     assert np.isfinite([fit.loglik, *emkit.tree.flatten(fit.params)]).all()
 
 
@@ -115,7 +114,7 @@ def test_far_or_tight_lines_are_each_their_own_least_squares_fit(p, apart, tight
 
 def test_a_covariate_that_is_constant_within_a_component_does_no_harm():
     data = Rows(Y + 50 * Z, covariates=np.column_stack([COVARIATES, Z * (COVARIATES[:, 0] > 0)]))
-    fit = emkit.fit(Mixture(REGRESSION, 2), data, start=emkit.starts.Partition(Z))
+    fit = emkit.fit(Mixture(REGRESSION, 2), data, start=ONE)
     assert fit.converged
     np.testing.assert_allclose(fit.params.components.sds, 0.5, 0.15)
 
@@ -170,3 +169,14 @@ def test_a_product_leaves_out_a_constant_gaussian_column():
     assert fit.loglik == pytest.approx(emkit.fit(Mixture(rest, 2), np.c_[x, counts], rng=0).loglik)
     assert "'one' is constant" in fit.notes[0]
     assert fit.score({"n": counts, "x": x}) == pytest.approx(fit.loglik)
+
+
+def test_a_product_draws_each_part_with_its_own_trials():
+    words, heads = TABLE["multinomial"], TABLE["binomial"].x[:, :1]
+    trials = np.column_stack([np.tile(words.given["trials"], (4, 1)).T, np.full(len(Z), 50)])
+    family = families.Product({4: families.Binomial(), (0, 1, 2, 3): families.Multinomial()})
+    fit = emkit.fit(Mixture(family, 2), Rows(np.c_[words.x, heads], trials=trials), start=ONE)
+    x, _ = fit.sample(len(Z), rng=0, **family.given(fit.problem().data))
+    np.testing.assert_array_equal(x[:, :4].sum(1), words.x.sum(1))
+    assert x[:, 4].mean() == pytest.approx(heads.mean(), rel=0.15)
+    assert fit.layout.axis_labels("components.parts.0, 1, 2, 3.probs", "column") == (0, 1, 2, 3)

@@ -68,10 +68,12 @@ class LinearRegression:
     def survey(self, rows: Rows) -> design.Frame:
         return design.survey(rows, self.intercept)
 
+    def axis_labels(self, rows: Rows) -> dict[str, Any]:
+        given = rows.covariate_names or range(len(rows.frame.pooled) - self.intercept)
+        return {"coefficient": (*["intercept"] * self.intercept, *given)}
+
     def init(self, rows: Rows, k: int) -> RegressionParams:
         frame = rows.frame
-        given = rows.covariate_names or range(len(frame.pooled) - self.intercept)
-        names = (*["intercept"] * self.intercept, *given)
         coefs = np.tile(frame.backward @ frame.pooled, (k, 1))
         for name, value in attrs.asdict(self.prior).items() if self.prior else ():
             shape = (
@@ -79,7 +81,7 @@ class LinearRegression:
             )
             options.spread(value, shape, f"prior: {name}")
         sds = np.full(k, max(frame.spread, frame.floor))
-        return self.admit(RegressionParams(coefs, sds, names))
+        return self.admit(RegressionParams(coefs, sds, self.axis_labels(rows)["coefficient"]))
 
     def precompute(self, rows: Rows, params: RegressionParams) -> Kernel:
         return design.build(params.coefs, params.sds, rows.frame)
