@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Limits, Problem, Run
+from emkit.fitting import default_algorithm
 from emkit.inference.chart import STUCK, Chart
 from emkit.inference.information import UNEVEN, Information
-from emkit.inference.jobs import default_algorithm
 from emkit.protocols import Array
 from emkit.runner import climb
 

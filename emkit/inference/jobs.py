@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from emkit import fitting
-from emkit.algorithms import Algorithm, Anderson, QuasiNewton
 from emkit.execution.progress import progress_bar
 from emkit.result import Fit
 
@@ -71,16 +70,6 @@ def fit_options(options: dict[str, Any], executor: Executor | None) -> dict[str,
 def fit_quietly(model: Any, data: Any, seed: int, options: dict[str, Any]) -> Fit:
     """One fit of many. Its status goes into a table, so it shows no bar and gives no warning."""
     return fitting.fit(model, data, rng=seed, **{**options, "progress": False, "warn": False})
-
-
-def draw_seed(rng: Any) -> int:
-    """A whole number that replays `rng`, which is as in SciPy."""
-    is_seed = isinstance(rng, int | np.integer)
-    return int(rng if is_seed else np.random.default_rng(rng).integers(2**63))
-
-
-def default_algorithm(model: Any) -> Algorithm:
-    return QuasiNewton() if hasattr(model, "chart") else Anderson()
 
 
 def stream(seed: int, number: int) -> np.random.Generator:

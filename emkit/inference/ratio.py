@@ -14,6 +14,7 @@ import numpy as np
 from emkit import report
 from emkit.errors import DataError, DegenerateError
 from emkit.execution.problem import computing
+from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, simulation
 from emkit.inference.resampling import left_out, sort_out
 from emkit.protocols import Array, require
@@ -69,7 +70,7 @@ def likelihood_ratio_test(
     """
     jobs.check_count("n_replicates", n_replicates, 2)
     require(null, "sample", simulation.PURPOSE)
-    seed, options = jobs.draw_seed(rng), jobs.fit_options(options, executor)
+    seed, options = draw_seed(rng), jobs.fit_options(options, executor)
     first, second, statistic = _compare(null, alternative, data, seed, options)
     replicate = functools.partial(_replicates, first, alternative, seed, options)
     kept, failures = sort_out(jobs.run_batched(replicate, n_replicates, executor, progress))
@@ -97,7 +98,7 @@ def _replicates(
         problem = null.problem().in_memory(simulation.PURPOSE)
         for number in numbers:
             rng = jobs.stream(seed, number)
-            data, own_seed = simulation.simulate(problem, null.params, rng), jobs.draw_seed(rng)
+            data, own_seed = simulation.simulate(problem, null.params, rng), draw_seed(rng)
             try:
                 results.append(_compare(null.model, alternative, data, own_seed, options)[2])
             except (DegenerateError, DataError) as error:

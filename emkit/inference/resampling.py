@@ -17,6 +17,7 @@ from emkit.algorithms import Algorithm
 from emkit.errors import ConvergenceWarning, DataError, DegenerateError, MissingMethodError
 from emkit.execution import Limits, Problem
 from emkit.execution.problem import computing
+from emkit.fitting import default_algorithm, draw_seed
 from emkit.inference import jobs, simulation
 from emkit.inference.asymptotic import summary
 from emkit.inference.estimates import Estimates, check_data, check_level
@@ -121,8 +122,8 @@ def bootstrap(
     with computing(fit.model, fit.workers):
         problem = fit.problem().in_memory("The bootstrap")
         check_data(fit, float(problem.e_step(fit.params).loglik))
-    seed, workers = jobs.draw_seed(rng), fit.workers if executor is None else 1
-    algorithm = algorithm or jobs.default_algorithm(fit.model)
+    seed, workers = draw_seed(rng), fit.workers if executor is None else 1
+    algorithm = algorithm or default_algorithm(fit.model)
     lean = attrs.evolve(fit, optima=[], chain=None, workers=workers)
     refit = functools.partial(_refits, lean, "model" if parametric else resample, algorithm, seed)
     results = jobs.run_batched(refit, n_replicates, executor, progress)

@@ -12,6 +12,7 @@ import numpy as np
 from emkit import report
 from emkit.errors import DataError, DegenerateError, MissingMethodError
 from emkit.execution.problem import computing
+from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs
 from emkit.inference.units import units_of
 from emkit.result import Fit
@@ -120,7 +121,7 @@ def select(
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}.")
     jobs.check_count("folds", folds, 2)
     named = _named(models)
-    seed, options = jobs.draw_seed(rng), jobs.fit_options(options, executor)
+    seed, options = draw_seed(rng), jobs.fit_options(options, executor)
     shared = columns.shared_layout(_layouts([model for _, model in named], data))
     judge = functools.partial(_judge, data, shared, criterion, folds, seed, options)
     candidates = jobs.run_all(judge, named, executor, progress)

@@ -86,4 +86,4 @@ ALL = BUILT_IN | USERS
 
 @functools.cache
 def fitted(name):
-    return emkit.fit(*ALL[name], rng=0, start=emkit.starts.Search(effort=0.2))
+    return emkit.fit(*ALL[name], rng=0, start=emkit.starts.Search(effort=0))
