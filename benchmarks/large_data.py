@@ -128,11 +128,11 @@ def online():
         fit = emkit.fit(model, iter(np.split(x, 1000)), algorithm=emkit.OnlineEM(), rng=0)
         seconds = time.perf_counter() - began
         truth = {"means": means, "covariances": np.tile(np.eye(x.shape[1]), (len(means), 1, 1))}
-        best = emkit.fit(model, x, start=truth, tol=1e-2)
-        warm = emkit.fit(model, x[:20_000], start=truth)
+        best = emkit.fit(model, x, start=truth, tol=1)
+        warm = emkit.fit(model, x[:100_000], start=truth)
         gaps = (f"{(best.loglik - each.score(x)) / n:.1e}" for each in (warm, fit))
         rows.append([name, f"{seconds:.1f}", *gaps])
-    header = ["10M rows", "seconds", "gap of the first 20,000 rows' fit", "gap after one pass"]
+    header = ["10M rows", "seconds", "gap of the first 100,000 rows' fit", "gap after one pass"]
     publish("large-data", "online", header, rows, setting())
 
 

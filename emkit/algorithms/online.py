@@ -50,7 +50,7 @@ class OnlineEM:
 
     batch_size: int = attrs.field(default=2048, validator=positive)
     decay: float = attrs.field(default=0.6, validator=[validators.gt(0.5), validators.le(1)])
-    warm_up: int = attrs.field(default=20_000, validator=positive)
+    warm_up: int = attrs.field(default=100_000, validator=positive)
     epochs: int = attrs.field(default=1, validator=positive)
 
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
