@@ -46,8 +46,8 @@ class Multinomial(Shares):
     def check(self, rows: Rows) -> None:
         if rows.x.shape[1] < 2 or (rows.trials is not None and np.ptp(rows.trials, 1).any()):
             raise DataError(
-                "A multinomial takes a column of counts for each of two or more categories, and one "
-                "number of trials a row. For a column of outcomes, use the Categorical family."
+                "A multinomial takes a column of counts for each of two or more categories, and "
+                "one number of trials a row. For a column of outcomes, use the Categorical family."
             )
         rows.refuse(not_counts(rows.x), WHOLE)
         if rows.trials is not None:

@@ -158,14 +158,14 @@ class Product(Composite):
         return x
 
     def axis_labels(self, rows: Rows) -> dict[str, Any]:
-        found = {}
+        found: dict[str, Any] = {}
         for key, (family, view, _) in zip(rows.frame, self._views(rows), strict=True):
             own = {"column": view.columns} | support.ask(family, "axis_labels", {}, view)
             found |= {f"parts.{key}.{axis}": labels for axis, labels in own.items()}
         return found
 
     def given(self, rows: Rows) -> dict[str, Any]:
-        found, trials = {}, np.zeros(rows.x.shape)
+        found, trials = dict[str, Any](), np.zeros(rows.x.shape)
         for (place, _), (family, view, _) in zip(
             rows.frame.values(), self._views(rows), strict=True
         ):

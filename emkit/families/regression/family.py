@@ -203,10 +203,13 @@ class LinearRegression:
         return 2 * p if design.is_wide(p, k) else p * (p + 3) // 2
 
     def points(self, rows: Rows) -> Array:
-        """Each row's pull on the pooled coefficients. Rows of one line pull the same way."""
+        """Each row's pull on the pooled coefficients. Rows of one line pull the same way.
+
+        The residual, which tells parallel lines apart, is repeated so as to weigh about half.
+        """
         table = design.coordinates(rows, self.intercept)
-        pulls: Array = (table[:-1] * table[-1]).T
-        return pulls
+        pulls = table[int(self.intercept) : -1] * table[-1]
+        return np.vstack([np.tile(table[-1], (len(pulls), 1)), pulls]).T
 
     def impute(self, rows: Rows, params: RegressionParams, resp: Array) -> Array:
         assert rows.covariates is not None
