@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+SMALL = 16
 
 
 def diagonal(matrices: Array) -> Array:
@@ -26,13 +27,11 @@ def cholesky(matrices: Array) -> Array:
     try:
         return cast(Array, np.linalg.cholesky(matrices))
     except np.linalg.LinAlgError:  # NumPy does not say which one failed
-        lower = np.zeros_like(matrices)
-        with np.errstate(all="ignore"):
-            for j in range(matrices.shape[-1]):
-                known = lower[..., j:, :j] @ lower[..., j, :j, None]
-                column = matrices[..., j:, j] - known[..., 0]
-                lower[..., j:, j] = column / np.sqrt(column[..., :1])
-        return lower
+        if matrices.ndim == 2:
+            return np.full_like(matrices, np.nan)
+        if matrices.shape[-1] <= SMALL:
+            return _eliminate(matrices, inverse=False)
+        return np.array([cholesky(part) for part in matrices])
 
 
 def is_positive_definite(matrices: Array) -> NDArray[np.bool_]:
@@ -44,18 +43,31 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
 
     The log-determinant is NaN where a covariance is not positive definite.
     """
+    d = covariances.shape[-1]
+    if d <= SMALL and covariances.size > 12 * d**3:  # a loop over columns beats a call a matrix
+        inverse = _eliminate(covariances, inverse=True)
+        return inverse, -2 * np.add.reduce(np.log(diagonal(inverse)), -1)
     lower = cholesky(covariances)
-    pivots = diagonal(lower)
-    d = lower.shape[-1]
-    log_det = 2 * np.add.reduce(np.log(pivots), -1)
-    if lower.size > 16 * d**3:  # many small matrices: a loop over rows beats one call for each
-        inverse = diagonal_matrices(1 / pivots)
-        for i in range(1, d):
-            known = np.einsum("...j,...jk->...k", lower[..., i, :i], inverse[..., :i, :i])
-            inverse[..., i, :i] = known / -pivots[..., i, None]
-        return inverse, log_det
+    log_det = 2 * np.add.reduce(np.log(diagonal(lower)), -1)
     # Inverting the upper factor needs no pivoting, so the columns' units cannot matter.
     return cast(Array, np.linalg.inv(lower.mT).mT), log_det
+
+
+def _eliminate(matrices: Array, inverse: bool) -> Array:
+    """L or its inverse, by the row operations that take [A, I] to [L', inverse of L]."""
+    d = matrices.shape[-1]
+    work = np.zeros((d, d * (1 + inverse), matrices.size // (d * d)))  # the stack runs fastest
+    work[:, :d] = matrices.reshape(-1, d, d).T
+    if inverse:
+        work[range(d), range(d, 2 * d)] = 1
+    with np.errstate(all="ignore"):
+        for j in range(d):
+            live = slice(j, d + j + 1)
+            row = work[j, live]
+            row /= np.sqrt(row[0])
+            work[j + 1 :, live] -= row[1 : d - j, None] * row
+    result = work[:, d:].transpose(2, 0, 1) if inverse else work.T * np.tri(d)
+    return np.ascontiguousarray(result).reshape(matrices.shape)
 
 
 def raise_to_floor(matrices: Array, floor: Array) -> Array:

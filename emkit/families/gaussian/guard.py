@@ -31,21 +31,31 @@ def covariances(structure: Structure, summary: Summary, floor: Array, previous: 
     holds = _holds(structure, estimate, scatter, floor)
     if np.count_nonzero(holds) == holds.size:
         return estimate
+    # In a batch, only a few candidates need the rest. Extrapolated sums can have a negative
+    # variance, which must not collapse a component: those keep their previous covariances.
+    failing = np.asarray(~holds.all(-1))
+    result = estimate.copy()
+    result[failing] = previous[failing]
+    least = -1e-6 * np.abs(summary.squares[failing]) - floor[failing]
+    failing[failing.copy()] = _is_above(scatter[failing], least).all(-1)
+    if failing.any():
+        index = failing if failing.ndim else ...
+        some = Summary(*(part[index] for part in summary))
+        result[index] = _raised(structure, some, floor[index], previous[index])
+    return result
+
+
+def _raised(structure: Structure, summary: Summary, floor: Array, previous: Array) -> Array:
     if structure.diagonal:
-        raised = np.maximum(scatter, floor)
+        raised = np.maximum(summary.scatter, floor)
     else:
-        raised = scatter.copy()
-        low = ~holds.all(-1, keepdims=True) & ~_is_above(scatter, floor)
-        low &= np.isfinite(scatter).all((-2, -1))
-        raised[low] = linalg.raise_to_floor(scatter[low], floor[low])
-    axes = (..., None, None) if structure.diagonal else (..., None, None, None)
-    guarded = structure.estimate(raised, counts, previous)
+        raised, low = summary.scatter.copy(), ~_is_above(summary.scatter, floor)
+        raised[low] = linalg.raise_to_floor(raised[low], floor[low])
+    guarded = structure.estimate(raised, summary.counts, previous)
     # Raising the scatter is the exact constrained maximum only for the simplest structures.
-    # Extrapolated sums, which can have a negative variance, must not collapse a component.
-    impossible = ~_is_above(scatter, -1e-6 * np.abs(summary.squares) - floor).all(-1)
-    worse = ~(_deviance(guarded, summary) <= _deviance(previous, summary))
-    guarded = np.where((impossible | worse)[axes], previous, guarded)
-    return np.where(holds.all(-1)[axes], estimate, guarded)
+    better = _deviance(guarded, summary) <= _deviance(previous, summary)
+    axes = (..., None, None) if structure.diagonal else (..., None, None, None)
+    return np.where(better[axes], guarded, previous)
 
 
 def _holds(structure: Structure, estimate: Array, scatter: Array, floor: Array) -> Any:
