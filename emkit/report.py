@@ -107,7 +107,7 @@ def describe(fit: Any) -> str:
     lines = [_filled(line) for line in heading(fit)]
     for path, leaf, metadata in tree.walk(fit.params):
         if not metadata.get("static"):
-            labels = axis_labels(leaf, metadata, fit.layout)
+            labels = axis_labels(leaf, metadata, fit.layout, path)
             lines += ["", *_table(leaf_name(path), np.asarray(leaf), labels)]
     return "\n".join(lines)
 
@@ -126,12 +126,16 @@ def leaf_name(path: str) -> str:
     return f"params{path}" if path[:1] in "[" else path.removeprefix("components.")
 
 
-def axis_labels(leaf: Any, metadata: Any, layout: Any) -> list[Sequence[Any]]:
-    """The labels along each axis of a parameter: column names where it has them, else numbers."""
-    columns = getattr(layout, "columns", ())
+def axis_labels(leaf: Any, metadata: Any, layout: Any, path: str = "") -> list[Sequence[Any]]:
+    """The labels along each axis of a parameter: names where the layout has them, else numbers."""
+
+    def columns(path: str, axis: str) -> Any:
+        return getattr(layout, "columns", ()) if axis == "column" else ()
+
+    named = getattr(layout, "axis_labels", columns)
     axes = itertools.chain(metadata.get("axes", ()), itertools.repeat(""))
     return [
-        columns if axis == "column" and len(columns) == size else range(size)
+        names if len(names := named(path, axis)) == size else range(size)
         for size, axis in zip(np.shape(leaf), axes, strict=False)
     ]
 

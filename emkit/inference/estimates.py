@@ -26,7 +26,8 @@ def entries(fit: Any) -> Iterator[Entry]:
     for path, leaf, metadata in tree.walk(fit.params):
         if metadata.get("static"):
             continue
-        labels, definite = report.axis_labels(leaf, metadata, fit.layout), metadata.get("definite")
+        labels = report.axis_labels(leaf, metadata, fit.layout, path)
+        definite = metadata.get("definite")
         low, high = metadata.get("bounds", (-np.inf, np.inf))
         for index in np.ndindex(np.shape(leaf)):
             place = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
