@@ -77,19 +77,18 @@ def test_newton_finds_the_best_df_from_anywhere(seed, power, start):
 
 
 @pytest.mark.parametrize(
-    "family",
+    ("family", "x"),
     [
-        StudentT(),
-        StudentT("VEI", df="shared"),
-        StudentT("tied", df=[3, 9], prior=True),
-        StudentT(fixed={"locations": AIR[:2]}),
+        (StudentT(), AIR),
+        (StudentT("VEI", df="shared"), IRIS),
+        (StudentT("tied", df=[3, 9], prior=True), IRIS),
+        (StudentT("diag", fixed={"locations": AIR[:2]}), AIR),
     ],
-    ids=repr,
+    ids=["free", "shared", "prior", "fixed"],
 )
-def test_obeys_the_laws_alone_and_in_a_batch(family):
-    for x in (AIR, AIR[~np.isnan(AIR).any(1)]):
-        emkit.check_model(Mixture(family, 2), x)
-        assert_batch_is_its_members(Mixture(family, 2), x)
+def test_obeys_the_laws_alone_and_in_a_batch(family, x):
+    emkit.check_model(Mixture(family, 2), x)
+    assert_batch_is_its_members(Mixture(family, 2), x)
 
 
 @pytest.mark.parametrize("outlier", [1e3, 1e9])

@@ -33,18 +33,23 @@ def principal(matrices: Array) -> tuple[Array, Array]:
     """Rising eigenvalues, and eigenvectors as columns. A matrix that is not finite gives zeros."""
     if not np.isfinite(matrices).all():
         matrices = np.where(np.isfinite(matrices).all((-2, -1), keepdims=True), matrices, 0.0)
-    variances = linalg.diagonal(matrices)
-    if variances.max() < 1e5 * variances.min():
-        values, vectors = np.linalg.eigh(matrices)
-        return values, vectors
-    # Columns in very different units. The small eigenvalues keep their digits if the large columns
-    # come first, and if the matrix is never squared: so take the singular values of its factor.
-    order = np.argsort(-variances, -1)
+    values, vectors = np.linalg.eigh(matrices)
+    rough = np.asarray(values[..., 0] < 1e-7 * values[..., -1])
+    if np.count_nonzero(rough):
+        rough &= linalg.is_positive_definite(matrices)
+        values[rough], vectors[rough] = _graded(matrices[rough])
+    return values, vectors
+
+
+def _graded(matrices: Array) -> tuple[Array, Array]:
+    """For columns in very different units.
+
+    Small eigenvalues keep their digits if the large columns come first, and if the work is done on
+    the Cholesky factor, whose condition number is the square root of the matrix's.
+    """
+    order = np.argsort(-linalg.diagonal(matrices), -1)
     rows = np.take_along_axis(matrices, order[..., :, None], -2)
-    graded = np.take_along_axis(rows, order[..., None, :], -1)
-    values, vectors = np.linalg.eigh(graded)
-    lower = linalg.cholesky(graded)
-    sound = lower[..., -1, -1] > 0
-    left, roots, _ = np.linalg.svd(lower[sound])
-    values[sound], vectors[sound] = roots[..., ::-1] ** 2, left[..., ::-1]
-    return values, np.take_along_axis(vectors, np.argsort(order, -1)[..., :, None], -2)
+    lower = linalg.cholesky(np.take_along_axis(rows, order[..., None, :], -1))
+    left, roots, _ = np.linalg.svd(np.nan_to_num(lower))
+    vectors = np.take_along_axis(left[..., ::-1], np.argsort(order, -1)[..., :, None], -2)
+    return roots[..., ::-1] ** 2, vectors

@@ -59,7 +59,9 @@ def assert_separates(fit):
 def test_every_algorithm_separates_two_species(kind, algorithm):
     family, x = KINDS[kind]
     start = starts.Partition((np.arange(len(x)) >= 60).astype(int))
-    assert_separates(emkit.fit(Mixture(family, 2), x, start=start, algorithm=algorithm, rng=0, warn=False))
+    assert_separates(
+        emkit.fit(Mixture(family, 2), x, start=start, algorithm=algorithm, rng=0, warn=False)
+    )
 
 
 @pytest.mark.parametrize("kind", ["EVI", "VEE", "VVE", "EEV", *list(KINDS)[len(NAMES) :]])

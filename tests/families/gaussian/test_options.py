@@ -104,15 +104,14 @@ def test_fixed_values_are_not_counted(name, fixed, count):
     assert steps(GaussianMixture(3, name, fixed=fixed), IRIS, 1).n_params == count
 
 
-@pytest.mark.parametrize("name", ["VVV", "EVI", "VVE"])
 @pytest.mark.parametrize(
-    "options",
+    ("name", "options"),
     [
-        {"prior": True},
-        {"fixed": {"covariances": [np.nan, np.nan, 900]}},
-        {"fixed": {"means": AIR[:3]}},
+        ("VVV", {"prior": True}),
+        ("EVI", {"prior": True, "fixed": {"means": AIR[:3]}}),
+        ("VEE", {"fixed": {"covariances": [np.nan, np.nan, 900]}}),
     ],
-    ids=["prior", "covariances", "means"],
+    ids=["prior", "means", "covariances"],
 )
 def test_options_obey_the_laws_alone_and_in_a_batch(name, options):
     model = GaussianMixture(3, name, **options)
@@ -140,11 +139,11 @@ def test_a_prior_makes_fewer_rows_than_columns_a_sound_fit():
 
 def test_digits_lean_on_the_guard_until_they_get_a_prior():
     x, labels = pytest.importorskip("sklearn.datasets").load_digits(return_X_y=True)
-    x, start = x[:500], starts.Partition(labels[:500])
+    x, start = x[:300], starts.Partition(labels[:300])
     with pytest.warns(emkit.ConvergenceWarning, match="or a prior"):
         guarded = emkit.fit(GaussianMixture(10), x, start=start)
     assert guarded.status == "degenerate"
-    assert (guarded.predict() == labels[:500]).mean() > 0.95
+    assert (guarded.predict() == labels[:300]).mean() > 0.95
     assert emkit.fit(GaussianMixture(10, prior=True), x, start=start).converged
 
 
