@@ -78,7 +78,7 @@ single = [emkit.fit(model, velocity, start=emkit.starts.KMeans(), rng=seed) for 
 searched = emkit.fit(model, velocity, rng=0)
 print("single starts:", *(f"{fit.loglik:.2f}" for fit in single))
 print(f"search:        {searched.loglik:.2f}")
-assert searched.loglik > max(fit.loglik for fit in single) - 1e-6
+assert searched.loglik > max(fit.loglik for fit in single) + 1
 
 emkit.plot.histogram(searched, bins=50).figure.savefig("galaxies.png")
 
