@@ -188,6 +188,9 @@ class StudentT:
     def exchangeable(self) -> bool:
         return self._normal.exchangeable and np.ndim(self.df) == 0
 
+    def sketch(self, rows: Rows, blank: StudentTParams, resp: Array) -> StudentTParams:
+        return StudentTParams.of(self._normal.sketch(rows, blank.normal, resp), blank.dfs)
+
     def log_prior(self, params: StudentTParams) -> Any:
         return self._normal.log_prior(params.normal)
 

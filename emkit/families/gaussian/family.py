@@ -84,6 +84,11 @@ class Gaussian:
         covariances = linalg.diagonal_matrices(variances)
         return self._hold(GaussianParams(np.tile(centre, (k, 1)), covariances, prior=prior))
 
+    def sketch(self, rows: Rows, blank: GaussianParams, resp: Array) -> GaussianParams:
+        """Where a start takes its statistics. At `blank`, every group's missing cells would be
+        spread as the whole table is, which can drown the groups."""
+        return missing.sketch(rows, blank, resp) if rows.has_blanks else blank
+
     def precompute(self, rows: Rows, params: GaussianParams) -> kernel.Kernel:
         return kernel.build(params, rows.frame.centre, self._structure(params.means).diagonal)
 

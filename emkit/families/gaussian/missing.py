@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian import kernel
 from emkit.families.gaussian.conditional import Correlated, Uncorrelated
-from emkit.families.gaussian.moments import Moments, Whitened
+from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
+from emkit.families.kernel import weighted_sums
 from emkit.protocols import Array
 
 
@@ -18,6 +20,23 @@ def row_size(rows: Rows, k: int, complete: int) -> int:
     pairs = np.mean(lacking * lacking)
     # Each chunk pays for all its groups and patterns, so larger chunks beat staying in the cache.
     return int(complete + k * pairs) // 4 if pairs else complete
+
+
+def sketch(rows: Rows, blank: GaussianParams, resp: Array) -> GaussianParams:
+    """Each group's mean and variance in each column, from the cells that are observed."""
+    centre, d = rows.frame.centre, rows.x.shape[1]
+    sums = np.zeros((*resp.shape[:-1], 3 * d))
+    for chunk in rows.chunks(8192):
+        known = ~np.isnan(chunk.x)
+        z = np.where(known, chunk.x - centre, 0.0)
+        part = resp[..., chunk.first - rows.first :][..., : len(chunk)]
+        part = part if chunk.weights is None else part * chunk.weights
+        sums += weighted_sums(part + 0.0, np.hstack([known, z, z * z]).T)
+    counts, first, second = np.split(sums, 3, -1)
+    offsets, squares = first / (counts + 1e-300), second / (counts + 1e-300)
+    variances = np.maximum(squares - offsets**2, 1e-14 * squares + 1e4 * rows.frame.floor)
+    variances = np.where(counts > 0, variances, linalg.diagonal(blank.covariances))
+    return GaussianParams(centre + offsets, linalg.diagonal_matrices(variances))
 
 
 class Evaluation:
