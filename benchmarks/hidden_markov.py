@@ -99,7 +99,7 @@ def viterbi():
 
 
 def best_of_30(family, k, x):
-    """hmmlearn's best log-likelihood, leaving out fits with a state on a handful of steps."""
+    """hmmlearn's best log-likelihood, leaving out fits in which a state has collapsed."""
     best = -np.inf
     for seed in range(30):
         options = {"random_state": seed, "n_iter": 500, "tol": 1e-4, "implementation": "scaling"}
@@ -107,10 +107,10 @@ def best_of_30(family, k, x):
         kind = hmm.PoissonHMM if isinstance(family, families.Poisson) else hmm.CategoricalHMM
         model = hmm.GaussianHMM(k, "full", **options) if gaussian else kind(k, **options)
         try:
-            loglik, counts = model.fit(x).score(x), model.predict_proba(x).sum(0)
+            loglik = model.fit(x).score(x)
         except ValueError:  # it underflowed, or a state emptied
             continue
-        if not gaussian or counts.min() > 5 * x.shape[1]:
+        if not gaussian or np.linalg.eigvalsh(model.covars_).min() > 1e-3 * x.var(0).min():
             best = max(best, loglik)
     return best
 
