@@ -17,12 +17,19 @@ from emkit.starts.protocol import Seed
 
 def warmed_up(sample: Problem, seeds: Iterable[Seed]) -> Iterator[Seed]:
     """The one start of an online fit: the best that `seeds` lead to on `sample`."""
-    ends = []
-    for seed in seeds:
-        with contextlib.suppress(DegenerateError):
-            ends.append((climb(sample, Anderson(), seed.params, Limits(1e-2, 1000)), seed))
-    for run, seed in sorted(ends, key=lambda end: end[0].rank)[:1]:
-        yield seed._replace(params=run.last.params)
+    record, best = sample.record, None
+    try:
+        for seed in seeds:
+            with contextlib.suppress(DegenerateError):
+                # A search reads the record, to tell whether it need propose any more.
+                record.runs.append(climb(sample, Anderson(), seed.params, Limits(1e-2, 1000)))
+                record.leader = record.best.last.params
+                if record.best is record.runs[-1]:
+                    best = seed._replace(params=record.leader)
+    finally:
+        record.runs.clear()  # they were not runs on all the data
+    if best is not None:
+        yield best
 
 
 def from_all_labels(problem: Problem, labels: Any) -> Any:

@@ -124,7 +124,7 @@ def test_cluster_equals_memory(client, expected):
 
 
 def test_default_fit_on_a_cluster_agrees_within_the_tolerance(client):
-    fit = emkit.fit(MODEL, ARRAY, rng=0)
+    fit = emkit.fit(MODEL, ARRAY, start=emkit.starts.Search(effort=0.1), rng=0)
     assert fit.converged
     assert fit.loglik == pytest.approx(emkit.fit(MODEL, X, start=START).loglik, abs=2e-8)
 

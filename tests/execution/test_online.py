@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import emkit
-from emkit import Batches, DataError, GaussianMixture, OnlineEM, Rows, Stream, tree
+from emkit import Batches, DataError, GaussianMixture, OnlineEM, Rows, Stream, starts, tree
 from emkit.execution.feed import _shuffled
 from tests.execution.helpers import START, TwoMeans, clusters, mapped, pieces
 
@@ -34,7 +34,7 @@ def gap(fit, best):
     ids=["array", "batches", "iterator", "dask"],
 )
 def test_one_pass_comes_close_to_the_batch_optimum(form, best):
-    fit = emkit.fit(MODEL, form(), algorithm=ONLINE, rng=0)
+    fit = emkit.fit(MODEL, form(), algorithm=ONLINE, start=starts.KMeans(), rng=0)
     assert 0 <= gap(fit, best) < 2e-4
     assert (fit.status, fit.n_units) == ("max_iter", len(X))
     if not fit.notes:
@@ -110,7 +110,7 @@ def test_pushing_equals_pulling():
 
 
 def test_a_stream_takes_batches_of_any_size_and_always_has_a_fit(best):
-    stream = Stream(MODEL, ONLINE, rng=0)
+    stream = Stream(MODEL, ONLINE, start=starts.KMeans(), rng=0)
     with pytest.raises(DataError, match="no rows yet"):
         _ = stream.fit
     for batch in pieces(X, 300, 300, 301, 2000, 2001, 2001):
