@@ -15,9 +15,12 @@ class StateSpaceChart:
 
     def __init__(self, stats: StateSpaceStats, params: StateSpaceParams):
         self.tied = params.tied
+        outputs = stats.sums[-1]
+        states = linalg.diagonal(outputs.uu)[:-1] / outputs.n
+        sizes = states, states, stats.plan.frame.variances
         self.charts = [
-            _EquationChart(equation, sums.evidence, values)
-            for equation, sums, values in stats.parts(params)
+            _EquationChart(equation, sums.evidence, values, size)
+            for (equation, sums, values), size in zip(stats.parts(params), sizes, strict=True)
         ]
         self.ends = np.cumsum([chart.size for chart in self.charts])
         self.size = int(self.ends[-1])
@@ -33,16 +36,16 @@ class StateSpaceChart:
 class _EquationChart:
     """coefficients = origin + left U right, and covariance = rest + R R' with R = root + axes V.
 
-    U and V are scaled to about one standard error a unit.
+    U and V are scaled to about one standard error a unit. `sizes`, the mean squares of the
+    equation's targets, keep that finite for a state that is never seen.
     """
 
-    def __init__(self, equation: Equation, evidence: Evidence, values: Values):
+    def __init__(self, equation: Equation, evidence: Evidence, values: Values, sizes: Array):
         self.origin, noise = values
         self.free = equation.free & (linalg.diagonal(evidence.moments) > 0)
         n, loose = max(evidence.n, 1), equation.loose & (evidence.n > 0)
         variances = linalg.diagonal(noise)
-        # The noise, with all that hides it from view: finite even for a state that is never seen.
-        precision = evidence.precision / n + np.diag(1e-8 / np.where(variances > 0, variances, 1))
+        precision = evidence.precision / n + np.diag(1e-8 / np.where(sizes > 0, sizes, 1))
         self.left = _inverse_root(precision)
         self.right = _inverse_root(evidence.moments[np.ix_(self.free, self.free)]).T
 

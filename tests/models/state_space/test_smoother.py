@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import emkit
 from emkit import tree
 from emkit.data.sequences import Sequences
-from emkit.models.state_space import LinearStateSpace, StateSpaceParams
+from emkit.models.state_space import LinearStateSpace, StateSpaceParams, gains
 from tests.models.state_space.joint import Joint, random_params
 
 SEEDS = st.integers(0, 2**32)
@@ -83,6 +83,19 @@ def test_singular_noise_costs_no_accuracy(changes):
     assert fit.score(y) == pytest.approx(joint.loglik, abs=1e-8)
     for found, wanted in zip(fit.smooth(y), joint.normals(joint.x), strict=True):
         assert_allclose(found, wanted, atol=1e-8)
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-3, 0.0], ids=["quickly", "slowly", "never"])
+def test_skipping_the_settled_middle_of_long_runs_changes_nothing(noise, monkeypatch):
+    rng = np.random.default_rng(3)
+    params, y = random_params(2, 3, rng), rng.normal(size=(4000, 3))
+    params = attrs.evolve(params, transition=np.eye(2), transition_covariance=noise * np.eye(2))
+    y[900:1400, 0], y[2500:2503] = np.nan, np.nan
+    model, data = LinearStateSpace(2), Sequences(np.split(y, [3300]))
+    quick = model.e_step(data, params), model.smooth(data, params)
+    monkeypatch.setattr(gains, "MARGIN", len(y))
+    full = model.e_step(data, params), model.smooth(data, params)
+    assert_allclose(tree.flatten(quick), tree.flatten(full), 1e-9, 1e-10)
 
 
 def test_a_wide_prior_on_a_straight_line_gives_least_squares():

@@ -1,0 +1,135 @@
+"""Factor analysis beside scikit-learn, and state-space models beside pykalman.
+
+python -m benchmarks.linear_models [factors] [kalman] [boundary] [--write]
+"""
+
+import functools
+import sys
+import warnings
+
+import numpy as np
+
+import emkit
+from benchmarks.common import best_time, publish, setting
+
+PAGE = "linear-models"
+
+
+def table(n, d, q):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(n, q)) @ rng.normal(size=(q, d))
+    return signal + rng.normal(size=(n, d)) * rng.uniform(0.5, 1.5, d)
+
+
+def series(n, k, d, missing=0.0):
+    """A simulated series with some of its steps blank, and a start that is not the truth."""
+    rng = np.random.default_rng(0)
+    start = emkit.StateSpaceParams(
+        transition=0.5 * np.eye(k),
+        drift=np.zeros(k),
+        transition_covariance=np.eye(k),
+        observation=rng.normal(size=(d, k)),
+        offset=np.zeros(d),
+        observation_covariance=np.eye(d),
+        initial_mean=np.zeros(k),
+        initial_covariance=np.eye(k),
+    )
+    rotation = np.linalg.qr(rng.normal(size=(k, k)))[0]
+    truth = emkit.StateSpaceParams(
+        **emkit.tree.named_leaves(start) | {"transition": 0.9 * rotation}
+    )
+    y = emkit.LinearStateSpace(k).sample(truth, n, rng)[0]
+    y[rng.random(n) < missing] = np.nan
+    return y, start
+
+
+def factors():
+    from sklearn.decomposition import FactorAnalysis
+
+    rows = []
+    for n, d, q, fitted in [
+        (1000, 20, 3, 3),
+        (1000, 20, 5, 5),
+        (100_000, 100, 10, 10),
+        (400, 4000, 10, 10),
+        (1000, 20, 5, 3),
+        (1000, 20, 3, 5),
+    ]:
+        x, repeat = table(n, d, q), 9 if n * d < 1e6 else 1
+        ours = functools.partial(emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, warn=False)
+        loglik, seconds = ours().loglik, best_time(ours, max(repeat // 2, 3))
+        cells = [f"{n:,} x {d:,}", q, fitted, f"{1e3 * seconds:.1f}"]
+        for method in ("randomized", "lapack"):
+            theirs = FactorAnalysis(fitted, svd_method=method)
+            time = best_time(functools.partial(theirs.fit, x), repeat)
+            cells.append(f"{1e3 * time:.1f} ({time / seconds:.1f}x)")
+        rows.append([*cells, f"{loglik - theirs.loglike_[-1]:.2g}"])
+    header = ["rows x columns", "true q", "fitted q", "emkit, ms", "scikit-learn, ms"]
+    header += ['with `svd_method="lapack"`, ms', "emkit is higher by, nats"]
+    publish(PAGE, "factors", header, rows, setting("scikit-learn"))
+
+
+def kalman():
+    from pykalman import KalmanFilter
+
+    rows, steps = [], 5
+    for n, k, d, missing in [
+        (10_000, 1, 1, 0),
+        (10_000, 2, 3, 0),
+        (10_000, 2, 3, 0.1),
+        (10_000, 8, 10, 0),
+        (10_000, 8, 10, 0.1),
+        (1000, 4, 70, 0),
+        (100, 2, 3, 0),
+    ]:
+        y, start = series(n, k, d, missing)
+        model = emkit.LinearStateSpace(k, fixed={"offset": 0})
+        ours = functools.partial(emkit.fit, model, y, algorithm=emkit.EM(), start=start, tol=0)
+        seconds = best_time(functools.partial(ours, max_iter=steps)) / steps
+        theirs = KalmanFilter(
+            transition_matrices=start.transition,
+            observation_matrices=start.observation,
+            em_vars=[
+                *(
+                    f"{part}_{kind}"
+                    for part in ("transition", "observation")
+                    for kind in ("matrices", "covariance")
+                ),
+                "initial_state_mean",
+                "initial_state_covariance",
+            ],
+        )
+        time = best_time(functools.partial(theirs.em, np.ma.masked_invalid(y), n_iter=1), 1)
+        # Both must have done the same work.
+        np.testing.assert_allclose(
+            theirs.transition_matrices, ours(max_iter=1).params.transition, atol=1e-8
+        )
+        cells = f"{n:,}", k, d, f"{missing:.0%}", f"{1e3 * seconds:.1f}", f"{1e3 * time:.0f}"
+        rows.append([*cells, f"{time / seconds:.0f}x"])
+    header = ["steps", "states", "outputs", "missing", "emkit, ms", "pykalman, ms", "ratio"]
+    publish(PAGE, "kalman", header, rows, setting("pykalman"))
+
+
+def boundary():
+    from sklearn.datasets import load_diabetes, load_iris
+
+    level = emkit.LinearStateSpace(1, fixed={"transition": 1, "observation": 1})
+    problems = {
+        "iris, 1 factor": (emkit.FactorAnalysis(1), load_iris().data),
+        "diabetes, 3 factors": (emkit.FactorAnalysis(3), load_diabetes().data),
+        "white noise, local level": (level, np.random.default_rng(1).normal(size=100)),
+    }
+    algorithms, rows = [emkit.QuasiNewton(), emkit.Anderson(), emkit.EM()], []
+    for name, (model, data) in problems.items():
+        options = {"start": emkit.starts.Search(effort=0), "max_iter": 2000, "warn": False}
+        fits = [emkit.fit(model, data, algorithm=algorithm, **options) for algorithm in algorithms]
+        best = max(fit.loglik for fit in fits)
+        rows.append([name, *(f"{fit.n_passes} ({best - fit.loglik:.1g})" for fit in fits)])
+    publish(PAGE, "boundary", ["problem", "`QuasiNewton`", "`Anderson`", "`EM`"], rows)
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="sklearn")
+    tables = [factors, kalman, boundary]
+    for run in [t for t in tables if t.__name__ in sys.argv] or tables:
+        run()
