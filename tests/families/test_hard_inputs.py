@@ -133,6 +133,17 @@ def test_huge_counts_raise_no_false_alarm():
     np.testing.assert_allclose(fit.params.components.rates, [1e9, 1e9 + 1e5], atol=1e4)
 
 
+@pytest.mark.parametrize("budget", [0, 2000])
+@pytest.mark.parametrize("scale", [1, 100])
+def test_counts_give_one_likelihood_whether_kept_as_bytes_or_not(monkeypatch, budget, scale):
+    monkeypatch.setattr("emkit.data.rows.MEMO_BYTES", budget)
+    monkeypatch.setattr("emkit.models.mixture.collapse", lambda rows: rows)
+    row = TABLE["poisson_columns"]
+    for x in scale * row.x, scale * row.with_blanks():
+        fit = emkit.fit(row.model, x, start=ONE)
+        assert fit.loglik == pytest.approx(row.loglik(fit.params, x), rel=1e-12)
+
+
 def test_many_categories_take_the_sparse_route_to_the_same_fit(monkeypatch):
     row = TABLE["categorical"]
     dense = emkit.fit(row.model, row.with_blanks(), rng=0)
@@ -180,3 +191,26 @@ def test_a_product_draws_each_part_with_its_own_trials():
     np.testing.assert_array_equal(x[:, :4].sum(1), words.x.sum(1))
     assert x[:, 4].mean() == pytest.approx(heads.mean(), rel=0.15)
     assert fit.layout.axis_labels("components.parts.0, 1, 2, 3.probs", "column") == (0, 1, 2, 3)
+
+
+@pytest.mark.parametrize("name", ["poisson_columns", "binomial", "zero_inflated", "multinomial"])
+def test_an_imputed_count_is_its_mean_over_every_value_that_it_could_have(name):
+    row = TABLE[name]
+    fit, x = emkit.fit(row.model, row.rows(), start=ONE), row.x.copy()
+    x[:, : 1 + (name == "multinomial")] = np.nan
+    odds = []
+    for value in range(45):
+        filled = row.x.copy()
+        filled[:, 0] = value
+        if name == "multinomial":
+            filled[:, 1] = row.x[:, :2].sum(1) - value
+        odds.append(np.exp(row.log_joint(fit.params, filled)).sum(0))
+    expected = np.arange(45) @ odds / np.sum(odds, 0)
+    np.testing.assert_allclose(fit.impute(row.rows(x))[:, 0], expected, 1e-9, 1e-12)
+
+
+def test_a_gaussian_beside_a_point_mass_gets_none_of_its_rows():
+    family = families.Unlike([families.PointMass(0), families.Gaussian()])
+    fit = emkit.fit(Mixture(family, 2), Y * Z, start=ONE)
+    assert fit.params.weights[1] == pytest.approx(Z.mean())
+    assert fit.params.components[1].covariances.item() == pytest.approx(Y[Z == 1].var())

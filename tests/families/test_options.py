@@ -10,6 +10,7 @@ from emkit import families, tree
 from tests.families.table import TABLE, Z
 
 NAN = np.nan
+TRUTH = emkit.starts.Partition(Z)
 
 
 def dirichlets(alpha):
@@ -89,7 +90,7 @@ def test_a_prior_gives_the_mode_of_the_posterior(name):
         return row.loglik(params) + log_prior(params.components) + on_weights
 
     emkit.check_model(model, row.rows())
-    fit = emkit.fit(model, row.rows(), rng=0, tol=1e-11)
+    fit = emkit.fit(model, row.rows(), start=TRUTH, tol=1e-11)
     assert fit.trace.objective[-1] == pytest.approx(objective(fit.params), abs=1e-8)
     assert fit.loglik == pytest.approx(row.loglik(fit.params), abs=1e-8)
     assert steepest(objective, fit.params, {}) < 1e-3
@@ -102,8 +103,8 @@ def test_fixed_values_stay_and_the_rest_is_a_maximum(name, fixed, fewer):
     row = TABLE[name]
     model = emkit.Mixture(attrs.evolve(row.family, fixed=fixed), 2)
     emkit.check_model(model, row.rows())
-    unconstrained = emkit.fit(row.model, row.rows(), start=emkit.starts.Partition(Z))
-    for start in (unconstrained, None):
+    unconstrained = emkit.fit(row.model, row.rows(), start=TRUTH)
+    for start in (unconstrained, emkit.starts.Search(effort=0.2)):
         fit = emkit.fit(model, row.rows(), start=start, rng=0, tol=1e-11)
         for field, values in fixed.items():
             found = getattr(fit.params.components, field)
@@ -125,7 +126,7 @@ def test_the_priors_of_parts_add_up():
     row, parts = TABLE["poisson_columns"], [(0, 1), (2,)]
     product = families.Product({part: families.Poisson(prior=(3, 5)) for part in parts})
     first, second = (
-        emkit.fit(emkit.Mixture(family, 2), row.x, rng=0)
+        emkit.fit(emkit.Mixture(family, 2), row.x, start=TRUTH)
         for family in (product, families.Poisson(prior=(3, 5)))
     )
     assert first.trace.objective[-1] == pytest.approx(second.trace.objective[-1], abs=1e-6)

@@ -17,10 +17,9 @@ from emkit.data import Rows
 from emkit.data.tables import column_label
 from emkit.errors import DataError
 from emkit.families.cellwise import EPS
+from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
 from emkit.families.kernel import project, weighted_sums
 from emkit.protocols import Array
-
-CANCELLATION = 1e5  # the most that shared sums may suffer, as a multiple of rounding error
 
 
 class Frame(NamedTuple):
@@ -115,19 +114,20 @@ class Kernel(NamedTuple):
     maps: Array  # (k, p + 1): from coordinates to residual / (sd sqrt(2))
     log_peak: Array  # (k, 1)
     anchors: Array
-    far: list[int]
+    far: list[tuple[int, ...]]
 
 
 def build(coefs: Array, sds: Array, frame: Frame) -> Kernel:
     lines, sds = frame.lines(coefs), sds[..., None]
     maps = np.concatenate([-lines, np.ones(sds.shape)], -1) * (np.sqrt(0.5) / sds)
     log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
-    far = (lines * lines).sum(-1) > CANCELLATION * sds[..., 0] ** 2
-    if coefs.ndim > 2 or not far.any():  # candidates in a batch are only ranked
+    limit = CANCELLATION if coefs.ndim == 2 else BATCH_CANCELLATION
+    far = (lines * lines).sum(-1) > limit * sds[..., 0] ** 2
+    if not far.any():
         return Kernel(maps, log_peak, np.zeros(coefs.shape[-1]), [])
     grid = 8.0 ** np.ceil(np.log2(sds) / 3)  # coarse, so that an anchor stays put
-    anchors = np.round(lines / grid) * grid * far[:, None]
-    return Kernel(maps, log_peak, anchors, list(np.flatnonzero(far)))
+    anchors = np.round(lines / grid) * grid * far[..., None]
+    return Kernel(maps, log_peak, anchors, list(zip(*np.nonzero(far), strict=True)))
 
 
 def is_wide(p: int, k: int) -> bool:
