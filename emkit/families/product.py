@@ -142,6 +142,11 @@ class Product(Composite):
             log_density += other
         return log_density, lambda resp: tuple(collect(resp) for collect in collects)
 
+    def sketch(self, rows: Rows, params: ProductParams, resp: Array) -> ProductParams:
+        both = zip(self._views(rows), params.parts.values(), strict=True)
+        parts = [support.ask(f, "sketch", part, view, part, resp) for (f, view, _), part in both]
+        return self._joined(parts, params)
+
     def loosen(self, params: ProductParams, counts: Array) -> ProductParams:
         parts = [support.ask(f, "loosen", part, part, counts) for f, part in self._pairs(params)]
         return self._joined(parts, params)

@@ -159,6 +159,13 @@ class Unlike(Composite):
                     flaw = flaw._replace(where=np.pad(flaw.where, padding))
                 yield flaw
 
+    def sketch(self, rows: Rows, params: Any, resp: Array) -> tuple[Any, ...]:
+        parts = zip(self._views(rows), params, self._slices, strict=True)
+        return tuple(
+            support.ask(family, "sketch", part, view, part, resp[..., own, :])
+            for (family, view, _), part, own in parts
+        )
+
     def loosen(self, params: Any, counts: Array) -> tuple[Any, ...]:
         parts = zip(self._families, params, self._slices, strict=True)
         return tuple(support.ask(f, "loosen", p, p, counts[..., own]) for f, p, own in parts)

@@ -104,7 +104,8 @@ class Components:
         blank, batch = self._family.init(rows, self.k), resp.shape[:-2]
         if batch:
             blank = tree.map(lambda leaf: np.broadcast_to(leaf, batch + np.shape(leaf)), blank)
-        ready = self._ask("precompute", blank, rows, blank)
+        sketch = self._ask("sketch", blank, rows, blank, resp)  # to fill missing cells from
+        ready = self._ask("precompute", sketch, rows, sketch)
 
         def summarize(chunk: Rows) -> Any:
             part = resp[..., chunk.first - rows.first :][..., : len(chunk)] + TINY
