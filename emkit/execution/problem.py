@@ -146,6 +146,8 @@ class Problem:
             return [self.data]
         size = 1 << (batch - 1).bit_length() if batch else 0
         if size not in self._chunks:
+            # Chunks remember their features, so each further way of cutting would cost a copy.
+            self._chunks = {s: c for s, c in self._chunks.items() if not s or len(c) == 1}
             chunks = self.model.split(self.data, size) if size else self.model.split(self.data)
             self._chunks[size] = list(chunks)
         return self._chunks[size]
