@@ -88,6 +88,7 @@ class StudentT:
     fixed: Fixed = fixed_field(StudentTParams, *AS_GAUSSIAN)
     _normal: Gaussian = attrs.field(init=False, repr=False, eq=False)
     broadcasts: ClassVar[bool] = True
+    discrete: ClassVar[bool] = False
     takes_missing: ClassVar[bool] = True
     __repr__ = brief
 

@@ -52,6 +52,7 @@ class Gaussian:
     )
     fixed: Fixed = fixed_field(GaussianParams)
     broadcasts: ClassVar[bool] = True
+    discrete: ClassVar[bool] = False
     takes_missing: ClassVar[bool] = True
     __repr__ = brief
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import emkit
 from emkit import GaussianMixture, Rows
+from emkit.families import Gaussian, StudentT
 from emkit.families.gaussian import gaps
 from emkit.families.gaussian.structures import NAMES
 from tests import reference
@@ -136,3 +137,10 @@ def test_nearly_collinear_columns_converge_to_their_true_likelihood(noise):
     assert fit.converged
     expected = textbook_step(x, [1], params.means, params.covariances)[0]
     assert fit.loglik == pytest.approx(expected, abs=1e-13 / noise**2)
+
+
+@pytest.mark.parametrize("family", [Gaussian(), Gaussian("diag"), StudentT(df=5)], ids=repr)
+def test_a_partition_keeps_its_groups_beside_a_distant_one(family):
+    x, labels = blanked(np.vstack([IRIS, IRIS + 1e7]), 0.1), np.repeat([0, 1, 2], [50, 100, 150])
+    fit = steps(emkit.Mixture(family, 3), x, 0, emkit.starts.Partition(labels))
+    assert (fit.predict() == labels).mean() > 0.98
