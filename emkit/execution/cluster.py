@@ -23,6 +23,8 @@ FAN_IN = 16  # results that one task of the tree combines
 class Partitions(Source):
     """Each partition is a batch, and is visited wherever it lies."""
 
+    is_fixed = True
+
     def __init__(self, data: Any, tabular: bool):
         self.tabular, self.n_rows = tabular, None
         self._parts, self._sizes = _partition(data)

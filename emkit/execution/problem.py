@@ -43,6 +43,7 @@ class Problem:
         self.record = Record()
         self._chunks: dict[int, Sequence[Any]] = {}
         self._units: float | None = None
+        self._checked = False  # whether the source's blocks are known to pass `prepare`
         self.source = source_of(model, data)
         if self.source is None:
             self._read(data)
@@ -159,7 +160,10 @@ class Problem:
             return function(self, 0)
         bare = self._holding(None)  # it may be sent to a cluster
         bare.record = Record()
-        return self.source.fold(Job(functools.partial(_visit, function, bare), add_all))
+        visit = functools.partial(_visit, function, bare, self._checked)
+        result = self.source.fold(Job(visit, add_all))
+        self._checked = self.source.tabular and self.source.is_fixed
+        return result
 
     def e_step(self, params: Any, complete: Completion | None = None, batch: int = 0) -> Step:
         """One pass over the data.
@@ -222,8 +226,10 @@ def prepare(model: Any, data: Any, layout: Any) -> Any:
     return model.prepare(data) if hasattr(model, "prepare") else data
 
 
-def _visit(function: Callable[[Problem, int], Any], bare: Problem, block: Any, first: int) -> Any:
-    return function(bare.on(block), first)
+def _visit(
+    function: Callable[[Problem, int], Any], bare: Problem, checked: bool, block: Any, first: int
+) -> Any:
+    return function(bare.on(block.replace(checked=True) if checked else block), first)
 
 
 def _block_sums(

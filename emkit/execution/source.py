@@ -39,6 +39,8 @@ class Job(NamedTuple):
 class Source:
     """Batches that this process reads in turn. If `tabular`, blocks are given out as `Rows`."""
 
+    is_fixed = False  # whether every pass is sure to meet the same rows
+
     def __init__(self, batches: Iterable[Any], tabular: bool):
         self.batches, self.tabular = batches, tabular
         self.n_rows: int | None = None  # known after the first pass
@@ -97,6 +99,8 @@ class Source:
 
 class Mapped(Source):
     """One batch, of which any part can be read at any time."""
+
+    is_fixed = True
 
     def __init__(self, whole: Any, tabular: bool):
         super().__init__([whole], tabular)
