@@ -4,7 +4,6 @@ python -m benchmarks.families [small] [large] [--write]
 """
 
 import contextlib
-import os
 import sys
 import time
 
@@ -61,7 +60,7 @@ class Stopwatch:
         self.steps, self.times = steps, []
 
     def __call__(self, *_):
-        self.times.append(time.perf_counter())
+        self.times.append(time.process_time())
         if len(self.times) > self.steps:
             raise TimeoutError
 
@@ -72,7 +71,7 @@ class Stopwatch:
 
 def ours(family, x, watch):
     options = {"algorithm": emkit.EM(), "start": emkit.starts.RandomPartition(), "tol": 0, "rng": 0}
-    emkit.fit(emkit.Mixture(family, K), x, callback=watch, **options)
+    emkit.fit(emkit.Mixture(family, K), x, workers=1, callback=watch, **options)
 
 
 def pomegranate(spec, x, watch):
@@ -101,12 +100,11 @@ def per_iteration(fit, spec, x, steps):
 
 
 def main():
+    torch.set_num_threads(1)
+    threadpool_limits(1)
     for size in [size for size in SIZES if size in sys.argv] or SIZES:
         n, steps = SIZES[size]
         lines = []
-        threads = 1 if size == "small" else os.cpu_count()  # more only slow the peers on few rows
-        torch.set_num_threads(threads)
-        threadpool_limits(threads)
         for name, family, x, *specs in tables(n):
             own = per_iteration(ours, family, x, 5 * steps)
             peers = [

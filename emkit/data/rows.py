@@ -66,6 +66,7 @@ class Rows:
         self.covariate_names: tuple[str, ...] | None = None
         self.frame: Any = None
         self.prepared = False
+        self.checked = False  # a block that an earlier pass over the same file found good
         self.first = 0  # the number of the first row, in a chunk of a larger table
         self.total = len(self)  # the number of rows in that table
         self._memo: dict[str, Any] = {}

@@ -122,7 +122,8 @@ class Mixture(Components):
 
     def prepare(self, data: Any, layout: Layout) -> Rows:
         rows = layout.arrange(as_rows(data))
-        self._check(rows)
+        if not rows.checked:
+            self._check(rows)
         return rows
 
     def _rows(self, data: Any) -> Rows:
