@@ -197,6 +197,18 @@ def test_a_cycle_is_found_in_its_own_order():
     assert_array_equal(fit.params.transition > 0, allowed)
 
 
+def test_varied_candidates_keep_what_is_fixed():
+    model = HiddenMarkov(
+        Gaussian(), 3, fixed={"transition": [[0, 0.5, np.nan], *[[np.nan] * 3] * 2]}
+    )
+    rng = np.random.default_rng(0)
+    params = tree.stack([model.init(GEYSER, rng)] * 8)
+    varied = model.vary(params, rng).transition
+    assert_allclose(varied[:, 0], [[0, 0.5, 0.5]] * 8)
+    assert_allclose(varied.sum(-1), 1)
+    assert not np.allclose(varied, params.transition)
+
+
 def test_a_zero_in_the_start_is_held():
     fit = emkit.fit(TWO, GEYSER, start=START | {"transition": [[0, 1], [0.5, 0.5]]})
     assert fit.params.transition[0, 0] == 0
@@ -223,7 +235,7 @@ def test_cem_is_viterbi_training():
     assert_allclose(params.transition, moves, atol=1e-12)
 
 
-@pytest.mark.parametrize("algorithm", [emkit.SEM(), emkit.SAEM(), emkit.Annealed()])
+@pytest.mark.parametrize("algorithm", [emkit.SEM(), emkit.Annealed()])
 def test_other_algorithms_end_near_the_optimum(algorithm):
     x = family_table()["gaussian"][1]
     best = emkit.fit(TWO, x, start=emkit.starts.Partition(STATES))

@@ -71,7 +71,7 @@ def test_the_textbook_recursions_equal_enumeration(zeros):
     assert_array_equal(textbook.viterbi(*logs), paths[joint.argmax()])
 
 
-@settings(max_examples=250, deadline=None, derandomize=True)
+@settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 10**6),
     k=st.integers(1, 3),

@@ -75,9 +75,14 @@ class HiddenMarkov(Emissions):
         return cls(family, k, fixed=fixed)
 
     def init(self, data: Any, rng: Generator) -> HiddenMarkovParams:
-        """One M-step on a random rough grouping of the steps."""
+        """One M-step on a random rough grouping; or vague states with random transitions."""
         sequences = self.subsample(data, max(4096, 64 * self.k), rng)
-        return self.from_resp(sequences, starting.grouping(self.points(sequences), self.k, rng))
+        points = self.points(sequences)
+        if rng.random() < 0.5 or self.fixed or not self._are_alike(sequences):
+            return self.from_resp(sequences, starting.grouping(points, self.k, rng))
+        params = self.from_resp(sequences, starting.blur(points, self.k, rng))
+        transition = 0.98 * rng.dirichlet(np.full(self.k, 0.3), self.k) + 0.02 / self.k
+        return HiddenMarkovParams(self._even()[0], transition, params.components)
 
     def e_step(self, data: Any, params: HiddenMarkovParams) -> tuple[HiddenMarkovStats, Any]:
         posterior = self.posterior(data, params)
@@ -158,6 +163,14 @@ class HiddenMarkov(Emissions):
             priors.simplex(moves + 1, self.prior, self._held("transition", moves + 1)),
             self._from_resp(sequences.observed, seen, exact)[0],
         )
+
+    def vary(self, params: HiddenMarkovParams, rng: Generator) -> HiddenMarkovParams:
+        """Half the time, shake the transitions: no regrouping of steps finds other dynamics."""
+        shape = params.transition.shape
+        noise = rng.normal(size=shape) * rng.choice([0, 1.5], (*shape[:-2], 1, 1))
+        held = self._held("transition", params.transition)
+        shaken = priors.simplex(params.transition * np.exp(noise), None, held)
+        return attrs.evolve(params, transition=shaken)
 
     def _are_alike(self, sequences: Sequences) -> bool:
         """Whether only the chain tells the states apart."""

@@ -56,6 +56,16 @@ def grouping(points: Points, k: int, rng: Generator) -> NDArray[np.bool_]:
     return groups
 
 
+def blur(points: Points, k: int, rng: Generator) -> Array:
+    """Overlapping groups (k, n) about random steps."""
+    z = standardize(points).z
+    centres = z[rng.integers(len(z), size=k)]
+    distances = np.array([((z - centre) ** 2).mean(1) for centre in centres])
+    closeness: Array = np.exp(-rng.choice([0.3, 1, 3]) * distances) + 1e-6
+    closeness /= closeness.sum(0)
+    return closeness
+
+
 def count(resp: NDArray[Any], sequences: Sequences) -> tuple[Array, Array]:
     """The first states and the moves, as if the steps were independent."""
     resp, labels = resp.astype(float), sequences.rows.labels
