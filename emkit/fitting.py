@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emkit.algorithms import Algorithm, Anderson
+from emkit.algorithms import EM, Algorithm, Anderson
 from emkit.algorithms.quasi_newton import QuasiNewton
 from emkit.conclusion import conclude, rescue
 from emkit.errors import ConvergenceWarning, DegenerateError
@@ -103,7 +103,8 @@ def fit(
             for proposal in _proposals(problem, start):
                 watch = _watcher(problem, proposal, callback, trace_params)
                 with contextlib.suppress(DegenerateError):
-                    run = climb(problem, algorithm, proposal.params, limits, watch)
+                    plan = (algorithm, limits) if proposal.finish else (EM(), Limits(0, 0))
+                    run = climb(problem, plan[0], proposal.params, plan[1], watch)
                     if run.status == "interrupted":
                         break
             result = conclude(problem, data, seed, workers)

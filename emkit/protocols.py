@@ -151,6 +151,9 @@ class Extras(Protocol):
     def loosen(self, stats: Any, params: Any) -> Any:
         """Parameters moved off a boundary, such as a probability of 0, that SEM could not leave."""
 
+    def vary(self, params: Any, rng: Generator) -> Any:
+        """Random changes to a search's candidates, of a kind that regrouping rows cannot make."""
+
     def standard_form(self, params: Any) -> Any:
         """The conventional one among parameters that have the same likelihood."""
 

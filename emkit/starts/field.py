@@ -49,12 +49,17 @@ class Field:
     def from_resp(cls, problem: Problem, resp: NDArray[Any]) -> "Field":
         """A candidate for each grouping in `resp`, shape (b, k, n)."""
         model, candidates = problem.model, []
+
+        def start(resp: NDArray[Any]) -> Any:
+            params = model.from_resp(problem.data, resp)
+            return model.vary(params, problem.rng) if hasattr(model, "vary") else params
+
         if getattr(model, "broadcasts", False):
             with contextlib.suppress(DegenerateError):
-                return cls(model.from_resp(problem.data, resp), True, _new(len(resp)))
+                return cls(start(resp), True, _new(len(resp)))
         for one in resp:
             with contextlib.suppress(DegenerateError):
-                candidates.append(model.from_resp(problem.data, one))
+                candidates.append(start(one))
         return cls.of(problem, candidates)
 
     def __len__(self) -> int:

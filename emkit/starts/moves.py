@@ -39,7 +39,7 @@ def fresh(points: Points, k: int, size: int, rng: Generator) -> Array:
     for view, tries, steps in [(0, None, 2), (1, 1, 0), (0, 1, 0), (1, 0, 0)][:size]:
         centres = seed_centres(views[view], k, rng, (-(-size // 4),), tries)
         labels.append(lloyd(views[view], centres, steps))
-    resp: Array = (np.concatenate(labels)[:, None] == np.arange(k)[:, None]).astype(float)
+    resp: Array = (np.concatenate(labels)[:, None] == np.arange(k)[:, None]) + 1e-6
     return resp
 
 

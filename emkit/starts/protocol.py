@@ -18,6 +18,7 @@ class Seed(NamedTuple):
     params: Any
     hits: int = 1  # how many of a search's candidates led here
     keep_order: bool = False  # whether the components' order means something to the user
+    finish: bool = True  # if not, it is only evaluated, to be listed among the optima
 
 
 def first_proposal(start: Start, problem: Problem) -> Any:

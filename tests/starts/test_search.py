@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+import emkit
+from emkit import GaussianMixture
+from emkit.starts import Partition, Search
+from tests.plugins import Normals
+from tests.reference import FAITHFUL, cases, matrix
+
+GALAXIES = matrix("galaxies.csv", "velocity")[:, 0]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_three_far_galaxies_are_a_real_component(seed):
+    fit = emkit.fit(GaussianMixture(3), GALAXIES, rng=seed)
+    assert (fit.converged, fit.message) == (True, "")
+    assert fit.loglik == pytest.approx(-203.179, abs=1e-3)
+
+
+def test_a_thin_line_through_five_rows_inside_a_cluster_loses():
+    rng = np.random.default_rng(0)
+    line = np.linspace(-1, 1, 5)[:, None] * [1, 0.5] + 1e-3 * rng.normal(size=(5, 2))
+    x = np.concatenate([rng.normal(size=(100, 2)), line])
+    sliver = emkit.fit(GaussianMixture(2), x, start=Partition(np.arange(105) >= 100))
+    fit = emkit.fit(GaussianMixture(2), x, rng=0)
+    assert "spurious" in sliver.message
+    assert sliver.loglik > fit.loglik
+    assert fit.params.weights.min() * 105 > 5.5
+
+
+@pytest.mark.parametrize("name", ["faithful_k3_VVV", "iris_k3_VVV"])
+def test_the_default_reaches_the_best_of_200_starts(name):
+    case = cases("gaussian_mixtures")[name]
+    fit = emkit.fit(GaussianMixture(case["k"]), matrix(case["data"], *case["columns"]), rng=0)
+    assert fit.loglik > case["best_non_degenerate_of_200_starts"]["loglik"] - 1e-6
+
+
+def test_every_planted_cluster_is_found():
+    rng = np.random.default_rng(0)
+    centres = 12.0 * np.indices((4, 4)).reshape(2, -1).T
+    truth = np.repeat(np.arange(16), np.geomspace(15, 200, 16).astype(int))
+    x = centres[truth] + rng.normal(size=(len(truth), 2)) * rng.uniform(0.3, 1.4, (16, 2))[truth]
+    labels = emkit.fit(GaussianMixture(16), x, rng=0).predict()
+    assert len(set(labels)) == len(set(zip(truth, labels, strict=True))) == 16
+
+
+def test_large_data_is_searched_on_a_subsample_and_finished_on_all_rows():
+    truth = np.repeat([0, 1, 2], [150_000, 49_000, 1000])
+    x = np.random.default_rng(0).normal(size=len(truth)) + 8 * truth
+    fit = emkit.fit(GaussianMixture(3), x, rng=0)
+    assert fit.loglik == pytest.approx(
+        emkit.fit(fit.model, x, start=Partition(truth)).loglik, abs=1e-6
+    )
+
+
+def test_a_four_method_model_races_its_own_inits():
+    def hits(start):
+        fits = (emkit.fit(Normals(3), GALAXIES, start=start, rng=seed) for seed in range(6))
+        return sum(abs(fit.loglik + 203.179) < 1e-3 for fit in fits)
+
+    assert hits(Search(effort=0)) < hits(None) == 6
+
+
+def test_a_family_that_does_not_broadcast_gets_the_moves_too():
+    class UnitNormal:
+        def features(self, rows):
+            return np.array([np.ones(len(rows)), rows.x[:, 0]])
+
+        def log_base(self, rows):
+            return norm.logpdf(rows.x[:, 0])
+
+        def natural(self, means):
+            return np.column_stack([-(means**2) / 2, means])
+
+        def m_step(self, stats, means):
+            return stats[:, 1] / stats[:, 0]
+
+    centres = 8.0 * np.arange(8)
+    x = np.random.default_rng(0).normal(np.repeat(centres, [400, 8] * 4))
+    assert_allclose(
+        emkit.fit(emkit.Mixture(UnitNormal(), 8), x, rng=0).params.components, centres, atol=1
+    )
+
+
+def test_effort_sets_the_number_of_passes():
+    one, usual, more = (
+        emkit.fit(GaussianMixture(3), FAITHFUL, start=Search(effort), rng=0) for effort in (0, 1, 3)
+    )
+    assert len(one.optima) == 1
+    assert 5 * one.n_passes < usual.n_passes < more.n_passes / 2
+
+
+def test_the_result_lists_other_optima():
+    fit = emkit.fit(GaussianMixture(3), FAITHFUL, rng=0)
+    logliks = [optimum.loglik for optimum in fit.optima]
+    assert len(logliks) > 1
+    assert logliks[0] == fit.loglik == max(logliks)
+    assert fit.optima[0].hits > 1
