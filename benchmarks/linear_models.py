@@ -55,15 +55,20 @@ def factors():
         (1000, 20, 5, 3),
         (1000, 20, 3, 5),
     ]:
-        x, repeat = table(n, d, q), 9 if n * d < 1e6 else 1
+        x, repeat = table(n, d, q), 5 if n < 10_000 else 1
         ours = functools.partial(emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, warn=False)
-        loglik, seconds = ours().loglik, best_time(ours, max(repeat // 2, 3))
+        loglik, seconds = ours().loglik, best_time(ours, max(repeat, 3))
         cells = [f"{n:,} x {d:,}", q, fitted, f"{1e3 * seconds:.1f}"]
+        best = -np.inf
         for method in ("randomized", "lapack"):
+            if method == "lapack" and n > 10_000:  # three times slower than the default there
+                cells.append("not run")
+                continue
             theirs = FactorAnalysis(fitted, svd_method=method)
             time = best_time(functools.partial(theirs.fit, x), repeat)
-            cells.append(f"{1e3 * time:.1f} ({time / seconds:.1f}x)")
-        rows.append([*cells, f"{loglik - theirs.loglike_[-1]:.2g}"])
+            cells.append(f"{1e3 * time:.1f} ({time / seconds:.2g}x)")
+            best = max(best, theirs.loglike_[-1])
+        rows.append([*cells, f"{loglik - best:.2g}"])
     header = ["rows x columns", "true q", "fitted q", "emkit, ms", "scikit-learn, ms"]
     header += ['with `svd_method="lapack"`, ms', "emkit is higher by, nats"]
     publish(PAGE, "factors", header, rows, setting("scikit-learn"))

@@ -1,6 +1,6 @@
 """What the linear Gaussian models share: reading a real-valued table, and searching."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import attrs
@@ -90,13 +90,14 @@ def root(covariance: Array) -> Array:
         return np.asarray(scale * vectors * np.sqrt(np.maximum(values, 0)))
 
 
-def restarts(problem: Problem, most: int, enough: float) -> Iterator[Any]:
-    """At most `most` random starts, until there are `enough` runs at the best optimum so far."""
+def restarts(problem: Problem, draw: Callable[[], Any], most: int, enough: float) -> Iterator[Any]:
+    """At most `most` starts from `draw`, until there are `enough` runs at the best optimum."""
+    runs = problem.record.runs
     for _ in range(most):
-        best = problem.record.best.last.objective if problem.record.runs else np.inf
-        if sum(abs(run.last.objective - best) < 1e-3 for run in problem.record.runs) >= enough:
+        best = problem.record.best.last.objective if runs else np.inf
+        if sum(abs(run.last.objective - best) < 1e-3 for run in runs) >= enough:
             return
-        yield problem.model.init(problem.data, problem.rng)
+        yield draw()
 
 
 def naming(columns: tuple[str | int, ...], flags: NDArray[np.bool_]) -> str:

@@ -1,5 +1,6 @@
 """Factor analysis: x = mean + loadings @ factors + noise, with standard normal factors."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -153,7 +154,8 @@ class FactorAnalysis:
             effort <= 1 and sample.is_clear(runs[-1].last.params if runs else first)
         ):
             return
-        yield from linear.restarts(problem, int(RESTARTS * effort), 8 * effort)
+        draw = functools.partial(self.init, rows, problem.rng)
+        yield from linear.restarts(problem, draw, int(RESTARTS * effort), 8 * effort)
 
     def chart(self, stats: FactorStats, params: FactorParams) -> FactorChart:
         return FactorChart(stats, params, self._floor(stats.frame), self._tied)

@@ -13,7 +13,7 @@ from emkit.models.factor.posterior import FactorParams, summary
 from emkit.protocols import Array
 
 IMPUTED_ROWS = 10_000
-REFINEMENTS = 4
+REFINEMENTS = 12
 
 
 class Sample(NamedTuple):
@@ -40,9 +40,15 @@ class Sample(NamedTuple):
     def variances(self) -> Array:
         return np.asarray(np.einsum("rd,rd->d", self.root, self.root))
 
-    def axes(self, noise: Array, q: int) -> tuple[Array, Array]:
+    def axes(self, noise: Array, q: int, exact: bool = False) -> tuple[Array, Array]:
         """The q largest eigenvalues of Psi^-1/2 S Psi^-1/2, falling, and their vectors (d, q)."""
-        x = self.root / np.sqrt(noise)
+        x, width = self.root / np.sqrt(noise), q + 10
+        if not exact and min(x.shape) > 8 * width:
+            # Subspace iteration (Halko, Martinsson and Tropp, 2011) keeps the part that matters.
+            leading = np.random.default_rng(0).standard_normal((width, x.shape[1]))
+            for _ in range(3):
+                leading = np.linalg.qr(x @ leading.T)[0].T @ x
+            x = leading
         if len(x) >= x.shape[1] or len(x) <= q + 1:
             values, vectors = np.linalg.eigh(x.T @ x)
             return values[: -q - 1 : -1], vectors[:, : -q - 1 : -1]
@@ -61,7 +67,7 @@ class Sample(NamedTuple):
 
     def principal(self, q: int, floor: Array) -> FactorParams:
         """Probabilistic PCA in closed form (Tipping and Bishop, 1999)."""
-        values, vectors = self.axes(np.ones(len(floor)), q)
+        values, vectors = self.axes(np.ones(len(floor)), q, exact=True)
         noise = np.maximum((self.variances.sum() - values.sum()) / (len(floor) - q), floor)
         return self.params(noise, values / noise[0], vectors)
 
@@ -70,8 +76,10 @@ class Sample(NamedTuple):
         variances = self.variances
         for _ in range(REFINEMENTS):
             values, vectors = self.axes(noise, q)
-            squares, values = vectors**2, np.maximum(values, 1)
-            excess = variances / noise - 1 - squares @ (values - 1)
+            squares = vectors**2
+            excess = variances / noise - 1 - squares @ np.maximum(values - 1, 0)
+            if np.abs(excess).max() < 1e-4:
+                return self.params(noise, values, vectors)
             change = excess / np.maximum(1 - squares.sum(1), 0.5) ** 2
             noise = np.maximum(noise * (1 + np.maximum(change, excess.clip(None, -0.6))), floor)
         return self.given(noise, q)

@@ -15,18 +15,28 @@ UNBOUNDED = (
     "Some outputs are predicted exactly, and only the guard holds observation_covariance up. Use "
     "fewer states, drop a redundant column, or fix observation_covariance or initial_covariance."
 )
+TIED = (
+    "These sequences are too few to estimate initial_covariance, so it is tied to the transition "
+    "noise. If they start far apart, fix it at a wide value instead."
+)
 AT_ZERO = "The likelihood is highest where {} is singular: some of that noise is zero."
+
+
+def is_unbounded(stats: StateSpaceStats) -> bool:
+    """Each cell that is predicted exactly adds 1/2 to the likelihood as log(floor) falls by 1."""
+    equation, gradient = stats.plan.equations[-1], stats.sums[-1].evidence.by_covariance
+    return bool(-linalg.diagonal(gradient * equation.loose) @ equation.floor > 0.25)
 
 
 def flaws(stats: StateSpaceStats, params: StateSpaceParams) -> Iterator[Flaw]:
     _, moves, outputs = stats.parts(params)
-    equation, sums, _ = outputs
-    # For each cell that is predicted exactly, the likelihood rises by 1/2 as log(floor) falls by 1.
-    if -linalg.diagonal(sums.evidence.by_covariance * equation.loose) @ equation.floor > 0.25:
+    if is_unbounded(stats):
         yield Flaw(True, UNBOUNDED)
         return
+    if moves[1].uu[-1, -1] > 1.5:  # the number of first states under the tie
+        yield Flaw(True, TIED, fatal=False, demotes=False)
     # A state's noise adds up over the steps, so a far smaller share of it still matters.
-    if _least_share(*moves) < max(1e-4 / sums.n**2, 1e-11):
+    if _least_share(*moves) < max(1e-4 / outputs[1].n ** 2, 1e-11):
         yield Flaw(True, AT_ZERO.format("transition_covariance"), fatal=False, demotes=False)
     if _least_share(*outputs) < 1e-7:
         yield Flaw(True, AT_ZERO.format("observation_covariance"), fatal=False, demotes=False)

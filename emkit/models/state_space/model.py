@@ -1,5 +1,6 @@
 """Linear Gaussian state-space models, fitted by EM with the Kalman smoother."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -9,7 +10,7 @@ from numpy.random import Generator
 
 from emkit.data import Layout
 from emkit.data.sequences import Sequences, as_sequences
-from emkit.errors import DataError
+from emkit.errors import DataError, DegenerateError
 from emkit.execution import Problem, map_chunks, sum_chunks
 from emkit.families.options import brief
 from emkit.models import linear
@@ -69,6 +70,8 @@ class LinearStateSpace:
         return sum_chunks(visit, [data] if isinstance(data, Series) else self.split(data))
 
     def m_step(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceParams:
+        if judging.is_unbounded(stats):  # from here on, rounding would swamp the likelihood
+            raise DegenerateError(judging.UNBOUNDED)
         return plan.pack([Equation.fit(*part) for part in stats.parts(params)], params.tied)
 
     def complete_loglik(self, stats: StateSpaceStats, params: StateSpaceParams) -> float:
@@ -120,8 +123,15 @@ class LinearStateSpace:
 
     def propose(self, problem: Problem, effort: float) -> Iterator[StateSpaceParams]:
         """A subspace estimate, then random starts until the best optimum has been found again."""
-        yield start.guess(problem.data, self._known(len(problem.data.rows.columns)), None)
-        yield from linear.restarts(problem, int(RESTARTS * effort), 3 * effort)
+        data, runs = problem.data, problem.record.runs
+        guess = functools.partial(start.guess, data, self._known(len(data.rows.columns)))
+        yield guess(None)
+        # A few sequences can collapse as one does, and the same tie prevents it.
+        tie = len(data) > 1 and bool(runs) and runs[-1].status == "degenerate"
+        if tie and (retry := guess(None, tie)).tied:
+            yield retry
+        draw = functools.partial(guess, problem.rng, tie)
+        yield from linear.restarts(problem, draw, int(RESTARTS * effort), 3 * effort)
 
     def chart(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceChart:
         return StateSpaceChart(stats, params)

@@ -27,8 +27,13 @@ def jitter(data: Sequences, variances: Array) -> Array:
     return result
 
 
-def guess(data: Sequences, known: dict[str, Array], rng: Generator | None) -> StateSpaceParams:
-    """Regressions on guessed states, with the fixed values put in; at random if given `rng`."""
+def guess(
+    data: Sequences, known: dict[str, Array], rng: Generator | None, tie: bool = False
+) -> StateSpaceParams:
+    """Regressions on guessed states, with the fixed values put in; at random if given `rng`.
+
+    They are tied, where `known` allows it, if there is one sequence or if asked to `tie`.
+    """
     plan: Plan = data.rows.frame
     first, _, outputs = plan.equations
     k, scale = len(first.base), np.sqrt(plan.frame.variances)
@@ -82,7 +87,7 @@ def guess(data: Sequences, known: dict[str, Array], rng: Generator | None) -> St
             ("observation", np.column_stack([observation, outputs.base[:, -1]]), output_noise),
         )
     ]
-    tied = len(data) == 1 and not {"initial_mean", "initial_covariance"} & known.keys()
+    tied = (tie or len(data) == 1) and not {"initial_mean", "initial_covariance"} & known.keys()
     return pack(values, tied and not is_singular(known.get("transition_covariance")))
 
 

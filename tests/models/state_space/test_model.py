@@ -119,10 +119,11 @@ def test_a_random_walk_with_drift_has_its_closed_form():
     assert_allclose(params.transition_covariance, np.diff(y).var(), 1e-5)
 
 
-def test_an_autoregression_seen_without_noise_does_not_collapse():
+@pytest.mark.parametrize("pieces", [1, 2])
+def test_an_autoregression_seen_without_noise_does_not_collapse(pieces):
     shocks = np.random.default_rng(5).normal(size=200)
     y = lfilter([1], [1, -1.2, 0.6], shocks)
-    fit = emkit.fit(LinearStateSpace(2), y, start=ONCE)
+    fit = emkit.fit(LinearStateSpace(2), Sequences(np.split(y, pieces)), start=ONCE)
     assert fit.converged
     assert fit.loglik == pytest.approx(norm.logpdf(shocks).sum() + 5, abs=5)
 
@@ -151,8 +152,12 @@ def test_the_likelihood_is_exact_to_rounding_beside_nearly_exact_outputs():
 
 @pytest.mark.parametrize(
     ("model", "y"),
-    [(LinearStateSpace(1, LEVEL), np.ones(30)), (LinearStateSpace(1), NILE[:, [0, 0]])],
-    ids=["constant", "twice"],
+    [
+        (LinearStateSpace(1, LEVEL), np.ones(30)),
+        (LinearStateSpace(1), NILE[:, [0, 0]]),
+        (LinearStateSpace(2), np.arange(50)),
+    ],
+    ids=["constant", "twice", "line"],
 )
 def test_outputs_that_are_predicted_exactly_are_degenerate(model, y):
     with pytest.warns(emkit.ConvergenceWarning, match="predicted exactly"):
