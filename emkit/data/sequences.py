@@ -22,11 +22,13 @@ STRETCHES, SHORTEST = 32, 64  # a subsample is many stretches, to meet every reg
 def _derived(build: Callable[[Any], T]) -> T:
     """A property that is worked out once, and kept apart from the data."""
 
+    name = build.__name__
+
     @functools.wraps(build)
     def get(self: "Sequences") -> Any:
-        if build.__name__ not in self._memo:
-            self._memo[build.__name__] = build(self)
-        return self._memo[build.__name__]
+        if name not in self._memo:
+            self._memo[name] = build(self)
+        return self._memo[name]
 
     return cast(T, property(get))
 

@@ -1,5 +1,6 @@
 """A family's side of a chain: it sees the observed steps as independent rows, and never a gap."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -71,7 +72,7 @@ class Emissions(Components):
     ) -> tuple[Array, Callable[[Array], Any]]:
         """Every step's log-densities (..., k, n), and the function from `resp` to statistics."""
         rows, seen, labels = sequences.observed, sequences.seen, sequences.rows.labels
-        size = int(np.prod(batch)) if batch else 1
+        size = math.prod(batch)
         chunks = rows.memo(f"chunks of {size}", lambda rows: self._chunks(rows.replace(), size))
         if len(chunks) == 1 and seen is None:
             return self._evaluate(chunks[0], components)

@@ -22,40 +22,37 @@ def smooth(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp]
 ) -> tuple[Array, Array, Array, Any]:
     """As `smoothing._scaled`."""
-    *batch, k, n = log_density.shape
+    batch, k = initial.shape[:-1], initial.shape[-1]
     # A slice is several times quicker than an index array.
     first, last = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
-    log_scale = np.maximum.reduce(log_density, -2, keepdims=True)
-    density = np.exp(log_density - log_scale)
+    top = np.maximum.reduce(log_density, -2, keepdims=True)
+    density = np.exp(log_density - top).mT.copy()
+    ahead, future = np.zeros(density.shape), np.zeros(density.shape)
+    final = density[..., last, :].copy()
+    density[..., last, :] = 0  # no link to the next sequence, or to the next candidate
 
     # Unknown (t, i) reaches unknown (t + 1, j), which lies k - i + j further on. Row i of
     # `skewed` has -transition[i] there, so that one product builds all the bands.
     skewed = np.zeros((*batch, k, 2 * k * (k + 1) - 1))
     np.negative(transition, out=skewed[..., k : 2 * k])
-    bands = density.mT @ skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
-    bands[..., last, :] = 0  # no link to the next sequence, or to the next candidate
+    bands = density @ skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
     bands = bands.reshape(-1, 2 * k)
 
-    ahead, future = np.zeros((*batch, n, k)), np.zeros((*batch, n, k))
     ahead[..., first, :] = initial[..., None, :]
     for step, total in _forward(bands, ahead.reshape(-1, k)):
-        candidate, t = divmod(step, n)
-        density.reshape(-1, k, n)[candidate, :, t] /= total
-        log_scale.reshape(-1)[step] += np.log(total)
-    future[..., last, :] = density.mT[..., last, :]
+        if density.reshape(-1, k)[step].any():  # a sequence's last step leads nowhere
+            density.reshape(-1, k)[step] /= total
+            top.reshape(-1)[step] += np.log(total)
+    likelihoods = np.vecdot(ahead[..., last, :], final)
+    future[..., last, :] = final / likelihoods[..., None]
     _solve(bands, future, transposed=1)
 
-    ahead, future = ahead.mT.copy(), future.mT.copy()
     resp = ahead * future
-    totals = np.add.reduce(resp, -2, keepdims=True)  # each is its sequence's scaled likelihood
-    resp /= totals
     resp += TINY
-    future /= totals
-    ahead *= density
-    ahead[..., last] = 0
-    log_scale[..., first] += np.log(totals[..., first])
-    moves = ahead[..., :-1] @ future[..., 1:].mT
-    return resp, np.add.reduce(future[..., first], -1), moves, np.add.reduce(log_scale, (-2, -1))
+    density *= ahead
+    moves = density[..., :-1, :].mT @ future[..., 1:, :]
+    top[..., 0, first] += np.log(likelihoods)
+    return resp.mT, np.add.reduce(future[..., first, :], -2), moves, np.add.reduce(top, (-2, -1))
 
 
 def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:
