@@ -35,7 +35,8 @@ def cholesky(matrices: Array) -> Array:
 
 
 def is_positive_definite(matrices: Array) -> NDArray[np.bool_]:
-    return cholesky(matrices)[..., -1, -1] > 0
+    lower = _eliminate(matrices, False) if _are_many(matrices, 24) else cholesky(matrices)
+    return lower[..., -1, -1] > 0
 
 
 def whitener(covariances: Array) -> tuple[Array, Array]:
@@ -43,14 +44,19 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
 
     The log-determinant is NaN where a covariance is not positive definite.
     """
-    d = covariances.shape[-1]
-    if d <= SMALL and covariances.size > 12 * d**3:  # a loop over columns beats a call a matrix
+    if _are_many(covariances, 12):
         inverse = _eliminate(covariances, inverse=True)
         return inverse, -2 * np.add.reduce(np.log(diagonal(inverse)), -1)
     lower = cholesky(covariances)
     log_det = 2 * np.add.reduce(np.log(diagonal(lower)), -1)
     # Inverting the upper factor needs no pivoting, so the columns' units cannot matter.
     return cast(Array, np.linalg.inv(lower.mT).mT), log_det
+
+
+def _are_many(matrices: Array, per_column: int) -> bool:
+    """Whether a loop over the columns beats one call of LAPACK for each matrix."""
+    d = matrices.shape[-1]
+    return d <= SMALL and matrices.size > per_column * d**3
 
 
 def _eliminate(matrices: Array, inverse: bool) -> Array:

@@ -33,14 +33,13 @@ def project(natural: Array, features: Array) -> Array:
 
 def weighted_sums(resp: Array, features: Array) -> Array:
     """resp (..., k, n) @ features (m, n).T."""
-    m, n = features.shape
-    flat = resp.reshape(-1, n)
-    if flat.size * m <= SMALL_PRODUCT:
-        return (flat @ features.T).reshape(*resp.shape[:-1], m)
-    result = np.zeros((len(flat), m))
-    for block in _blocks(len(flat), m, n):
-        result += flat[:, block] @ features[:, block].T
-    return result.reshape(*resp.shape[:-1], m)
+    k, (m, n) = resp.shape[-2], features.shape
+    if k * m * n <= SMALL_PRODUCT:
+        return resp @ features.T
+    result = np.zeros((*resp.shape[:-1], m))
+    for block in _blocks(k, m, n):
+        result += resp[..., block] @ features[:, block].T
+    return result
 
 
 class Natural(NamedTuple):
