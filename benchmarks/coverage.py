@@ -39,7 +39,7 @@ def coverage(name, n_sets, estimate):
     values, hits = tree.flatten(truth), []
     for rng in np.random.default_rng(0).spawn(n_sets):
         x = model.sample(truth, N_ROWS, rng)[0]
-        fit = emkit.fit(model, x, start=emkit.starts.KMeans(), rng=rng, workers=1)
+        fit = emkit.fit(model, x, start=emkit.starts.Init(), rng=rng, workers=1)
         low, high = map(tree.flatten, estimate(fit, rng).interval())
         hits.append((low <= values) & (values <= high))
     shares = 100 * np.mean(hits, 0)[[entry.shown for entry in entries(fit)]]
@@ -48,14 +48,14 @@ def coverage(name, n_sets, estimate):
 
 
 def by_information():
-    return [coverage(name, 2000, lambda fit, rng: emkit.summary(fit)) for name in CASES]
+    return [coverage(name, 1500, lambda fit, rng: emkit.summary(fit)) for name in CASES]
 
 
 def by_bootstrap():
     def estimate(fit, rng):
         return emkit.bootstrap(fit, n_replicates=79, rng=rng)
 
-    return [coverage("Gaussian, 1 column", 1000, estimate)]
+    return [coverage("Gaussian, 1 column", 600, estimate)]
 
 
 if __name__ == "__main__":

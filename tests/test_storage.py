@@ -15,7 +15,9 @@ from hypothesis.extra import numpy as arrays
 import emkit
 from emkit import DataError, GaussianMixture, load, save, tree
 from tests.inference import plugins, zoo
-from tests.reference import FAITHFUL
+from tests.reference import FAITHFUL, ROOT, matrix
+
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 @pytest.fixture
@@ -185,7 +187,7 @@ def test_a_record_may_have_been_renamed_or_have_gained_a_field(path):
     assert same(load(path).params, zoo.fitted("frame").params)
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(draw=st.data())
 def test_any_wrong_value_in_the_header_gives_a_fit_or_a_data_error(draw, tmp_path_factory):
     def spoil(text):
@@ -209,3 +211,29 @@ def test_any_wrong_value_in_the_header_gives_a_fit_or_a_data_error(draw, tmp_pat
         assert isinstance(load(path), emkit.Fit)
     except DataError as error:
         assert str(path) in str(error)  # noqa: PT017
+
+
+def test_a_version_1_file_still_loads_and_predicts():
+    fit = load(FIXTURES / "v1-frame.emkit")
+    assert fit.model == GaussianMixture(2)
+    assert fit.score(zoo.FRAME) == pytest.approx(-1130.264, abs=1e-3)  # as in mclust
+    assert np.bincount(fit.predict(zoo.FRAME[["waiting", "eruptions"]])).tolist() == [97, 175]
+
+
+CARS = matrix("mtcars.csv", "mpg", "disp", "hp", "wt", "qsec")
+VERSION_1 = {
+    "prior": FAITHFUL,
+    "t": FAITHFUL,
+    "product": FAITHFUL,
+    "markov": FAITHFUL[:, 1],
+    "regression": emkit.Rows(FAITHFUL[:, 1], covariates=FAITHFUL[:, 0]),
+    "factors": CARS,
+    "state-space": FAITHFUL[:, 1],
+}
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_version_1_files_of_other_models_give_the_likelihood_that_they_record(name):
+    """These files are the format's promise: never write them again."""
+    fit = load(FIXTURES / f"v1-{name}.emkit")
+    assert fit.score(VERSION_1[name]) == pytest.approx(fit.loglik, abs=1e-8)

@@ -4,70 +4,50 @@ Most candidates lose by far more than a better optimum could make up. All get a 
 only those that might win get the full search.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import attrs
 import numpy as np
 
-from emkit.errors import DegenerateError
-from emkit.execution import Problem
-from emkit.starts import moves
-from emkit.starts.field import Field
-from emkit.starts.single import points_of
+from emkit.inference.candidates import Candidate
+from emkit.starts import Search
 
-TOL = 0.01  # nats: how closely a quick look finishes
+QUICK = {"start": Search(effort=0.1), "tol": 0.01}
 MARGIN = 10.0  # of the criterion: "very strong" evidence (Kass and Raftery, 1995)
 
 
-def can_glance(model: Any) -> bool:
-    """Whether many groupings of the rows can advance in one product."""
-    batches = getattr(model, "broadcasts", False) and hasattr(model, "from_resp")
-    return batches and not getattr(model, "sequential", False) and model.k > 1
+def in_two_stages(
+    run: Callable[[Any], list[Candidate]], named: list[tuple[str, Any]], options: dict[str, Any]
+) -> list[Candidate]:
+    """The candidates. `run` judges a list of (name, model, options for `fit`)."""
+    screened = [hasattr(model, "from_resp") and model.k > 1 for _, model in named]
+    first = [
+        (*pair, options | QUICK if yes else options)
+        for pair, yes in zip(named, screened, strict=True)
+    ]
+    candidates = [c._replace(screened=yes) for c, yes in zip(run(first), screened, strict=True)]
+    surprise = 0.0  # the most that a full search has gained on a quick look
+    while True:
+        leader = min(candidates, key=lambda c: c.rank)
+        due = [
+            i for i, c in enumerate(candidates) if c.screened and _might_win(c, leader, surprise)
+        ]
+        if not due:
+            return candidates
+        for i, searched in zip(due, run([(*named[i], options) for i in due]), strict=True):
+            before = candidates[i]
+            if before.rank < (searched.rank[0], searched.rank[1] - 1e-6):  # the look was luckier
+                finished = run([(*named[i], options | {"start": before.fit})])[0]
+                searched = min(searched, finished, key=lambda c: c.rank)
+            candidates[i], surprise = searched, np.fmax(surprise, before.value - searched.value)
 
 
-@attrs.frozen
-class Glance:
-    """A start: three short heats, among fresh groupings and one round of changes to the best."""
-
-    def propose(self, problem: Problem) -> Iterator[Any]:
-        model, rng = problem.model, problem.rng
-        small = problem.subsample(max(600, 60 * model.k))
-        points = points_of(small)
-        resp = moves.fresh(points, model.k, 16, rng) + 1e-4 / model.k
-        field = _best(Field.from_resp(small, resp).advance(small, 5), 4)
-        groups = moves.Groups.of(
-            moves.condensed(points), model.predict_proba(small.data, field[0]).T
-        )
-        field = field.join(Field.from_resp(small, moves.changed(groups, 12, rng)))
-        field = _best(_best(field.advance(small, 5), 5).advance(small, 5), 3)
-        for i in range(len(field)):
-            if not problem.record.runs or problem.record.best.rank[0] > field.standing.severity[i]:
-                yield field[i]
-
-
-def _best(field: Field, size: int) -> Field:
-    if not field:
-        raise DegenerateError("Every start collapsed. Use a smaller model, or more data.")
-    objective, gain, severity, *_ = field.standing
-    return field.take(list(np.lexsort((-objective - gain, severity))[:size]))
-
-
-def contenders(candidates: Sequence[Any], leader: Any, surprise: float) -> list[int]:
-    """The screened candidates that a full search might put ahead of `leader`.
-
-    `surprise` is the most that such a search has gained so far.
-    """
-    sound = leader.status not in ("doubtful", "degenerate", "failed")
-
-    def might_win(candidate: Any) -> bool:
-        if not sound or not candidate.value > leader.value + MARGIN + surprise:
-            return True
-        # A quick look that misses a cluster is far out, and the next larger model then leads.
-        model, larger = candidate.model, leader.model
-        alike = type(model) is type(larger) and repr(getattr(model, "family", 0)) == repr(
-            getattr(larger, "family", 0)
-        )
-        return alike and model.k == larger.k - 1
-
-    return [i for i, c in enumerate(candidates) if c.screened and might_win(c)]
+def _might_win(candidate: Candidate, leader: Candidate, surprise: float) -> bool:
+    if leader.rank[0] or np.isnan(candidate.value):  # no verdict of "unsound" on a look alone
+        return True
+    ours, theirs = candidate.model, leader.model
+    families = {repr(getattr(model, "family", None)) for model in (ours, theirs)}
+    extra = ours.k - theirs.k if type(ours) is type(theirs) and len(families) == 1 else 0
+    # A look that misses a cluster is far out, and the next larger model then leads. Components
+    # well beyond the leader's have little left to find.
+    return extra == -1 or candidate.value <= leader.value + MARGIN + surprise * (extra < 2)

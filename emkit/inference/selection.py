@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -115,7 +115,7 @@ def select(
     contest = functools.partial(judge, Contest(data, shared, criterion, folds, seed))
     run = functools.partial(jobs.run_all, contest, executor=executor, progress=progress)
     if screen and criterion != "cv" and options.keys() <= {"workers"}:
-        candidates = _in_two_stages(run, named, options)
+        candidates = screening.in_two_stages(run, named, options)
     else:
         candidates = run([(name, model, options) for name, model in named])
     errors = [candidate.error for candidate in candidates]
@@ -123,26 +123,6 @@ def select(
         raise errors[0]
     with_data = (c._replace(fit=c.fit and attrs.evolve(c.fit, data=data)) for c in candidates)
     return Selection(tuple(with_data), criterion, seed)
-
-
-def _in_two_stages(
-    run: Callable[[Any], list[Candidate]], named: list[tuple[str, Any]], options: dict[str, Any]
-) -> list[Candidate]:
-    quick = options | {"start": screening.Glance(), "tol": screening.TOL}
-    glanced = [screening.can_glance(model) for _, model in named]
-    first = run(
-        [(*pair, quick if yes else options) for pair, yes in zip(named, glanced, strict=True)]
-    )
-    candidates = [c._replace(screened=yes) for c, yes in zip(first, glanced, strict=True)]
-    surprise = 0.0
-    while due := screening.contenders(candidates, min(candidates, key=lambda c: c.rank), surprise):
-        for i, searched in zip(due, run([(*named[i], options) for i in due]), strict=True):
-            before = candidates[i]
-            if before.rank < (searched.rank[0], searched.rank[1] - 1e-6):  # the look was luckier
-                finished = run([(*named[i], options | {"start": before.fit})])[0]
-                searched = min(searched, finished, key=lambda c: c.rank)
-            candidates[i], surprise = searched, np.fmax(surprise, before.value - searched.value)
-    return candidates
 
 
 def _named(models: Any) -> list[tuple[str, Any]]:

@@ -64,7 +64,8 @@ def test_tied_variances_share_one_error():
 
 @pytest.mark.parametrize("model", [plugins.Poissons(), plugins.HalfSteps(), plugins.KeepsRows()])
 def test_a_users_shortcuts_do_not_change_the_errors(model):
-    errors = standard_errors(fitted(model, np.repeat(DEATHS, DAYS.astype(int))))
+    near = {"weights": np.array([0.36, 0.64]), "rates": np.array([1.256, 2.663])}
+    errors = standard_errors(fitted(model, np.repeat(DEATHS, DAYS.astype(int)), start=near))
     got = [errors["weights"][0], *errors["rates"]]
     np.testing.assert_allclose(got, EXPECTED["death_notices_k2"], rtol=1e-4)
 

@@ -9,7 +9,8 @@ from scipy.stats import norm
 import emkit
 from emkit import GaussianMixture, Rows
 from emkit.families import Poisson
-from emkit.inference import select
+from emkit.families.gaussian.structures import NAMES
+from emkit.inference import screening, select
 from emkit.inference.units import units_of
 from examples import peppered_moth
 from tests.reference import FAITHFUL, cases, matrix
@@ -27,8 +28,35 @@ def test_bic_and_icl_choose_as_mclust_does_on_waiting_times():
         assert getattr(best, criterion) == pytest.approx(-expected[criterion], abs=1e-3)
 
 
+def test_fourteen_structures_lead_to_mclusts_choice_and_only_losers_are_screened():
+    case = cases("model_selection")["iris_best_bic"]
+    models = [GaussianMixture(k, name) for name in NAMES for k in (2, 3)]
+    chosen = select(models, matrix(case["data"], *case["columns"]), rng=0)
+    assert chosen.best.model == GaussianMixture(case["k"], case["covariance_model"])
+    assert chosen.best.bic == pytest.approx(-case["bic"], abs=1e-5)
+    behind = [c.value - chosen.best.bic for c in chosen if c.screened]
+    assert len(behind) > 14
+    assert min(behind) > 10
+    assert "converged*" in repr(chosen)
+
+
+def test_a_candidate_that_a_quick_look_misjudges_still_wins(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=90) + 20 * np.repeat([0, 1, 2], 30)
+
+    class Blind:  # it puts two of three components in one cluster
+        def propose(self, problem):
+            means = [[-1], [1], [30]] if problem.model.k == 3 else [[-1], [1], [20], [40]]
+            yield problem.model.admit(
+                problem.data, {"means": means, "covariances": [1] * len(means)}
+            )
+
+    monkeypatch.setitem(screening.QUICK, "start", Blind())
+    assert select([GaussianMixture(k, "E") for k in (3, 4)], x, rng=0).best.model.k == 3
+
+
 def test_a_candidate_is_the_fit_that_the_same_seed_gives_alone():
-    chosen = select([GaussianMixture(1), GaussianMixture(2)], FAITHFUL, rng=3)
+    chosen = select([GaussianMixture(1), GaussianMixture(2)], FAITHFUL, screen=False, rng=3)
     alone = emkit.fit(GaussianMixture(2), FAITHFUL, rng=3)
     assert chosen.best.loglik == alone.loglik
     assert np.array_equal(chosen.best.predict(), alone.predict())
@@ -107,7 +135,7 @@ def test_folds_divide_the_units_of_weighted_rows():
 )
 def test_an_executor_gives_the_same_table(pool):
     models = [GaussianMixture(k) for k in (1, 2, 300)]
-    with pool(2) as executor:
+    with pool(1 + (pool is ThreadPoolExecutor)) as executor:
         parallel = select(models, FAITHFUL, rng=1, executor=executor)
     serial = select(models, FAITHFUL, rng=1)
     assert parallel.to_frame().equals(serial.to_frame())
