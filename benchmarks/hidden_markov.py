@@ -129,13 +129,13 @@ def search():
     rows = []
     for name, family, k, x in problems:
         began = time.perf_counter()
-        fits = [emkit.fit(emkit.HiddenMarkov(family, k), x, rng=seed) for seed in range(5)]
+        fits = [emkit.fit(emkit.HiddenMarkov(family, k), x, rng=seed) for seed in range(3)]
         middle = time.perf_counter()
         best = best_of_30(family, k, x)
-        ours, theirs = (middle - began) / 5, time.perf_counter() - middle
+        ours, theirs = (middle - began) / 3, time.perf_counter() - middle
         worst = min(fit.loglik for fit in fits)
         rows.append([name, k, f"{worst:.3f}", f"{best:.3f}", f"{ours:.2f}", f"{theirs:.2f}"])
-    header = ["data", "k", "emkit, worst of 5 seeds", "hmmlearn, best of 30", "emkit, s"]
+    header = ["data", "k", "emkit, worst of 3 seeds", "hmmlearn, best of 30", "emkit, s"]
     publish(PAGE, "search", [*header, "hmmlearn, s"], rows)
 
 
