@@ -114,6 +114,14 @@ def test_mapped_counts_with_one_number_of_trials(tmp_path):
     assert_same_fit(*(emkit.fit(model, Rows(x, trials=9), start=start, **STEPS) for x in data))
 
 
+def test_a_mapped_design_matrix_stays_on_disk(tmp_path):
+    model, y = Mixture(families.LinearRegression(), 2), X[:, 0] * (X[:, 1] > 3) + X[::-1, 1]
+    data = [Rows(y, covariates=x) for x in (mapped(X, tmp_path), X)]
+    start = emkit.fit(model, data[1], start=starts.Init(), **STEPS)
+    assert_same_fit(*(emkit.fit(model, rows, start=start, **STEPS) for rows in data))
+    assert "not yet read" in repr(data[0])
+
+
 def test_partition_starts_from_the_labels_of_all_the_batches():
     start = starts.Partition(np.where(X[:, 1] > 4, 2, X[:, 0] > 2))
     data = (Batches(pieces(X, 10, 2500)), X)
