@@ -8,6 +8,10 @@ import sys
 import warnings
 
 import numpy as np
+from pykalman import KalmanFilter
+from sklearn.datasets import load_diabetes, load_iris
+from sklearn.decomposition import FactorAnalysis
+from threadpoolctl import threadpool_limits
 
 import emkit
 from benchmarks.common import best_time, publish, setting
@@ -44,8 +48,6 @@ def series(n, k, d, missing=0.0):
 
 
 def factors():
-    from sklearn.decomposition import FactorAnalysis
-
     rows = []
     for n, d, q, fitted in [
         (1000, 20, 3, 3),
@@ -55,8 +57,10 @@ def factors():
         (1000, 20, 5, 3),
         (1000, 20, 3, 5),
     ]:
-        x, repeat = table(n, d, q), 5 if n < 10_000 else 1
-        ours = functools.partial(emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, warn=False)
+        x, repeat = table(n, d, q), 7 if n * d < 1e6 else 1
+        ours = functools.partial(
+            emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, workers=1, warn=False
+        )
         loglik, seconds = ours().loglik, best_time(ours, max(repeat, 3))
         cells = [f"{n:,} x {d:,}", q, fitted, f"{1e3 * seconds:.1f}"]
         best = -np.inf
@@ -75,8 +79,6 @@ def factors():
 
 
 def kalman():
-    from pykalman import KalmanFilter
-
     rows, steps = [], 5
     for n, k, d, missing in [
         (10_000, 1, 1, 0),
@@ -116,8 +118,6 @@ def kalman():
 
 
 def boundary():
-    from sklearn.datasets import load_diabetes, load_iris
-
     level = emkit.LinearStateSpace(1, fixed={"transition": 1, "observation": 1})
     problems = {
         "iris, 1 factor": (emkit.FactorAnalysis(1), load_iris().data),
@@ -137,4 +137,5 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn")
     tables = [factors, kalman, boundary]
     for run in [t for t in tables if t.__name__ in sys.argv] or tables:
-        run()
+        with threadpool_limits(1):
+            run()

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import linalg
+from emkit.models.state_space.equation import symmetric
 from emkit.models.state_space.scan import damping, lyapunov, riccati, transposed
 from emkit.protocols import Array
 
 Index = NDArray[np.intp]
-NEWTON_STEPS = 2
 MARGIN = 64  # steps kept at each end of a run, at the first try
 
 
@@ -93,15 +93,18 @@ def _gains(kinds: Kinds, kind: Index) -> Gains:
     slopes, noises, u = (part[kind] for part in kinds)
 
     # Pairing loses digits if some output is nearly free of noise. Its result then fails the plain
-    # recursion slightly, and a Newton step on the defects mends it.
-    for attempt in range(NEWTON_STEPS + 1):
+    # recursion. A Newton step mends slight defects; after gross ones the steps are taken singly.
+    for attempt in range(3):
         carried = slopes @ before
         prior = carried @ transposed(slopes) + noises
         update = Update.of(prior, u)
         onward, defects = update.keep @ slopes, update.covariance[:-1] - before[1:]
-        if attempt == NEWTON_STEPS or _is_small(defects, prior[:-1], 1e-13):
+        if attempt == 2 or _is_small(defects, prior[:-1], 1e-10 if attempt else 1e-13):
             break
-        before[1:] += lyapunov(onward[:-1], defects)
+        if attempt:
+            before, after = _one_by_one(slopes, noises, u), np.zeros_like(after)
+        else:
+            before[1:] += lyapunov(onward[:-1], defects)
 
     # `curvature` is that of the later steps' log-likelihood in the filtered mean.
     damp = damping(update.covariance, after)
@@ -118,6 +121,15 @@ def _gains(kinds: Kinds, kind: Index) -> Gains:
     z_precision = transposed(update.whitener) @ update.whitener + back @ curvature @ update.gain
     smoothed, link, z_link = damp @ update.covariance, precision @ carried, back @ transposed(damp)
     return Gains(update, prior, onward, smoothed, precision, link, z_precision, z_link)
+
+
+def _one_by_one(slopes: Array, noises: Array, u: Array) -> Array:
+    """The textbook filter's covariance before each step."""
+    before = np.zeros_like(noises)
+    for t in range(len(before) - 1):
+        prior = slopes[t] @ before[t] @ slopes[t].T + noises[t]
+        before[t + 1] = symmetric(Update.of(prior[None], u[t, None]).covariance[0])
+    return before
 
 
 def _is_small(errors: Array, beside: Array, share: float) -> bool:

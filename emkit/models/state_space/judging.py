@@ -11,9 +11,9 @@ from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.plan import StateSpaceStats
 from emkit.protocols import Flaw
 
-UNBOUNDED = (
-    "Some outputs are predicted exactly, and only the guard holds observation_covariance up. Use "
-    "fewer states, drop a redundant column, or fix observation_covariance or initial_covariance."
+COLLAPSED = (
+    "Some outputs are predicted exactly, or too nearly so to compute with. Use fewer states, drop "
+    "a redundant column, or fix observation_covariance or initial_covariance."
 )
 TIED = (
     "These sequences are too few to estimate initial_covariance, so it is tied to the transition "
@@ -22,16 +22,18 @@ TIED = (
 AT_ZERO = "The likelihood is highest where {} is singular: some of that noise is zero."
 
 
-def is_unbounded(stats: StateSpaceStats) -> bool:
-    """Each cell that is predicted exactly adds 1/2 to the likelihood as log(floor) falls by 1."""
-    equation, gradient = stats.plan.equations[-1], stats.sums[-1].evidence.by_covariance
-    return bool(-linalg.diagonal(gradient * equation.loose) @ equation.floor > 0.25)
+def has_collapsed(stats: StateSpaceStats, params: StateSpaceParams) -> bool:
+    """Whether the floor holds the likelihood down, or the errors are nearly lost in rounding."""
+    equation, sums = stats.plan.equations[-1], stats.sums[-1]
+    # Each cell that is predicted exactly adds 1/2 to the likelihood as log(floor) falls by 1.
+    held = -linalg.diagonal(sums.evidence.by_covariance * equation.loose) @ equation.floor
+    return bool(held > 0.25 or rounding(stats, params) > 1e-4 * sums.n)
 
 
 def flaws(stats: StateSpaceStats, params: StateSpaceParams) -> Iterator[Flaw]:
     _, moves, outputs = stats.parts(params)
-    if is_unbounded(stats):
-        yield Flaw(True, UNBOUNDED)
+    if has_collapsed(stats, params):
+        yield Flaw(True, COLLAPSED)
         return
     if moves[1].uu[-1, -1] > 1.5:  # the number of first states under the tie
         yield Flaw(True, TIED, fatal=False, demotes=False)

@@ -70,8 +70,8 @@ class LinearStateSpace:
         return sum_chunks(visit, [data] if isinstance(data, Series) else self.split(data))
 
     def m_step(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceParams:
-        if judging.is_unbounded(stats):  # from here on, rounding would swamp the likelihood
-            raise DegenerateError(judging.UNBOUNDED)
+        if judging.has_collapsed(stats, params):
+            raise DegenerateError(judging.COLLAPSED)
         return plan.pack([Equation.fit(*part) for part in stats.parts(params)], params.tied)
 
     def complete_loglik(self, stats: StateSpaceStats, params: StateSpaceParams) -> float:

@@ -161,7 +161,7 @@ def test_the_likelihood_is_exact_to_rounding_beside_nearly_exact_outputs():
 )
 def test_outputs_that_are_predicted_exactly_are_degenerate(model, y):
     with pytest.warns(emkit.ConvergenceWarning, match="predicted exactly"):
-        fit = emkit.fit(model, y, start=ONCE)
+        fit = emkit.fit(model, y, start=emkit.starts.Search(0.2), rng=0)
     assert np.isfinite(tree.flatten(fit.params)).all()
 
 
