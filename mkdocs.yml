@@ -57,12 +57,41 @@ nav:
       - course/7_local_optima.md
       - course/8_your_own_model.md
   - Guide:
+      - fitting.md
+      - choosing.md
+      - model-choice.md
+      - uncertainty.md
       - pictures.md
+      - large-data.md
+      - saving.md
+      - scikit-learn.md
+  - Models:
+      - mixtures.md
+      - gaussian.md
+      - hidden-markov.md
+      - factor-analysis.md
+      - state-space.md
+  - Extending:
+      - writing-models.md
+      - writing-families.md
+      - architecture.md
+  - Benchmarks:
+      - benchmarks/gaussian.md
+      - benchmarks/structures.md
+      - benchmarks/families.md
+      - benchmarks/hidden-markov.md
+      - benchmarks/linear-models.md
+      - benchmarks/acceleration.md
+      - benchmarks/search.md
+      - benchmarks/selection.md
+      - benchmarks/coverage.md
+      - benchmarks/large-data.md
   - Reference:
       - emkit: api/emkit.md
       - emkit.families: api/families.md
       - emkit.starts: api/starts.md
       - emkit.stopping: api/stopping.md
+      - emkit.inference: api/inference.md
       - emkit.protocols: api/protocols.md
       - emkit.tree: api/tree.md
       - emkit.theory: api/theory.md
