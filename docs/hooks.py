@@ -68,7 +68,8 @@ def on_page_content(content, **_):
 
     def mathml(match):
         tag, latex = match.groups()
-        formula = convert(html.unescape(latex), display="block" if tag == "div" else "inline")
+        latex = html.unescape(latex).replace(r"\log ", r"\log\, ")  # or it runs into its argument
+        formula = convert(latex, display="block" if tag == "div" else "inline")
         if unknown := re.search(r"\\[A-Za-z]+", formula):
             raise ValueError(f"{unknown[0]} cannot be rendered, in the formula {latex}")
         return f'<{tag} class="formula">{formula}</{tag}>'

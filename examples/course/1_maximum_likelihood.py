@@ -8,6 +8,9 @@ $$\ell(\theta) = \sum_{i=1}^n \log p(x_i \mid \theta).$$
 The maximum-likelihood estimate is the $\theta$ at which $\ell$ is largest. When nothing is hidden,
 one can often find it by setting a derivative to zero.
 
+Each lesson is a script whose `assert` lines test what its text says. To run one you need pandas and
+matplotlib as well as emkit.
+
 ## A defect rate
 
 Of $n$ parts from one production line, $t$ are defective. If each is so with probability $p$, then

@@ -69,12 +69,12 @@ And $\ell \ge B$ says that $H(\theta, \theta_t) \le H(\theta_t, \theta_t)$: any 
 the likelihood gains all that $Q$ gains, and a bonus.
 """
 
-print("Q gains   H loses   log-likelihood gains")
+print("  Q gains   H loses   loglik gains")
 for step in theory.steps(model, heights, guess(62), n_iter=4):
     new = step.m_step()
     q_gain, h_loss = step.Q(new) - step.Q(step.params), step.H(step.params) - step.H(new)
     gain = step.e_step(new).loglik - step.loglik
-    print(f"{q_gain:7.3f}   {h_loss:7.3f}   {gain:7.3f}")
+    print(f"{q_gain:9.3f} {h_loss:9.3f} {gain:14.3f}")
     assert min(q_gain, h_loss) >= 0
     assert np.isclose(gain, q_gain + h_loss)
 
