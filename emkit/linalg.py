@@ -56,7 +56,7 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
 def _are_many(matrices: Array, per_column: int) -> bool:
     """Whether a loop over the columns beats one call of LAPACK for each matrix."""
     d = matrices.shape[-1]
-    return d <= SMALL and matrices.size > per_column * d**3
+    return bool(d <= SMALL and matrices.size > per_column * d**3)
 
 
 def _eliminate(matrices: Array, inverse: bool) -> Array:

@@ -7,27 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from emkit.posteriors.seeding import draw, lloyd, seed_centres, standardize
 from emkit.protocols import Array, Points
 
-K = dict(
-    guided=1,
-    cut=1,
-    core=0.5,
-    ball=1,
-    slab=1,
-    pdel=0.7,
-    lp=0.5,
-    ovp=1,
-    cp=1,
-    soft=1,
-    lloyd=0,
-    rank=0.5,
-    gp=1,
-    top=0.6,
-)
 MOST_AXES = 8
+MEMBERS = 64  # rows drawn from a group, to find its quantiles
 
 
 def fresh(points: Points, k: int, size: int, rng: Generator) -> Array:
@@ -65,7 +51,7 @@ class Groups(NamedTuple):
     def of(cls, points: Points, resp: Array) -> "Groups":
         resp = np.ascontiguousarray(resp) + 1e-30
         mass = resp * points.weights
-        counts = mass.sum(1, keepdims=True)
+        counts = mass.sum(1, keepdims=True) + 1e-300
         shares = mass / counts
         offsets = points.z.T - (shares @ points.z)[:, :, None]
         variances, axes = np.linalg.eigh((offsets * shares[:, None]) @ offsets.mT)
@@ -79,62 +65,68 @@ class Groups(NamedTuple):
 
 
 def changed(groups: Groups, size: int, rng: Generator) -> Array:
-    """Split-and-merge moves (after Ueda and others, 2000): free one component, and use it to take
-    a part of another."""
-    each = np.arange(size)
+    """Split-and-merge moves, after Ueda, Nakano, Ghahramani and Hinton (2000).
+
+    Each frees one component, and gives it a part of another.
+    """
+    each, counts = np.arange(size), groups.mass.sum(1)
     resp, freed = _free_one(groups, size, rng)
-    donor, part = _parts(groups, freed, rng)
-    taken = resp[each, donor] * (part + 1e-4)
-    resp[each, donor] -= K["soft"] * taken
+    others = np.arange(len(counts)) != freed[:, None]
+    guided = rng.random(size) < 0.25
+    odds = np.where(guided[:, None, None], groups.misfit, counts[:, None]) * others[..., None]
+    donor, axis = np.divmod(draw(odds.reshape(size, -1), rng)[:, 0], odds.shape[-1])
+    part = np.empty((size, resp.shape[-1]), bool)
+    # Two lumps along an axis have their midpoint at half the skewness.
+    lumpy = donor[guided], axis[guided]
+    part[guided] = groups.scores[lumpy] < groups.skew[lumpy][:, None] / 2
+    part[~guided] = _random_parts(groups, donor[~guided], rng)
+    taken = resp[each, donor] * np.where(part, 1 - 1e-6, 1e-6)
+    resp[each, donor] -= taken
     resp[each, freed] = taken
     return resp
 
 
-def _free_one(groups: Groups, size: int, rng: Generator) -> tuple[Array, Array]:
+def _free_one(groups: Groups, size: int, rng: Generator) -> tuple[Array, NDArray[np.intp]]:
     """Merge two components that overlap, or share out the rows of one that is little needed."""
     resp, each, k = groups.resp, np.arange(size), len(groups.resp)
     overlaps = groups.mass @ resp.T
-    norms = np.sqrt(overlaps.diagonal())
-    overlaps = ((overlaps / norms / norms[:, None]) ** K["ovp"] + 1e-12) * (1 - np.eye(k))
+    norms = np.sqrt(overlaps.diagonal()) + 1e-100
+    overlaps = (overlaps / norms / norms[:, None] + 1e-12) * (1 - np.eye(k))
     heir, freed = np.divmod(draw(overlaps.reshape(1, -1), rng, size)[0], k)
     need = 1 - (groups.mass * np.log1p(1e-12 - resp.clip(0, 1))).sum(1)
-    shared_out = rng.random(size) < K["pdel"]
-    freed = np.where(shared_out, draw(need[None] ** -K["lp"], rng, size)[0], freed)
+    merged = rng.random(size) < 0.3
+    freed = np.where(merged, freed, draw(need[None] ** -0.5, rng, size)[0])
     result = np.repeat(resp[None], size, 0)
-    result[each, heir] += resp[freed] * ~shared_out[:, None]
+    result[each, heir] += resp[freed] * merged[:, None]
     result[each, freed] = 0
     result /= result.sum(1, keepdims=True)
     return result, freed
 
 
-def _parts(groups: Groups, freed: Array, rng: Generator) -> tuple[Array, Array]:
-    """For each move, the group to cut and the rows to take from it."""
-    size, (k, p, _) = len(freed), groups.scores.shape
-    each, counts = np.arange(size), groups.mass.sum(1)
-    kind = draw(
-        np.array([[K[n] for n in ("guided", "cut", "core", "ball", "slab")]], float), rng, size
-    )[0]
-    others = np.arange(k) != freed[:, None]
-    odds = np.where(
-        (kind == 0)[:, None, None], groups.misfit ** K["gp"], counts[:, None] ** K["cp"]
-    )
-    donor, axis = np.divmod(draw((odds * others[..., None]).reshape(size, -1), rng)[:, 0], p)
-    members = draw(groups.mass, rng, 64)[donor]
-    scores = groups.scores[donor]
-    direction = np.where((kind == 0)[:, None], np.eye(p)[axis], rng.normal(size=(size, p)))
-    pivot = members[each, rng.integers(64, size=size)]
-    along = (direction[:, None] @ scores)[:, 0]
-    radii = np.einsum("kpn,kpn->kn", groups.scores, groups.scores)[donor]
-    key = along.copy()
-    key[kind == 2] = -radii[kind == 2]
-    m = kind == 3
-    key[m] = radii[m] - 2 * (scores[each, :, pivot][m, None] @ scores[m])[:, 0]
-    m = kind == 4
-    key[m] = np.abs(along[m] - along[each, pivot][m, None])
-    least = np.minimum((2 * p + 4) / counts[donor], 0.4)
-    share = np.where(
-        kind == 1, rng.uniform(0.15, 0.5, size), least * (K["top"] / least) ** rng.random(size)
-    )
-    limit = np.sort(np.take_along_axis(key, members, 1))[each, (63 * share).astype(int)]
-    limit = np.where(kind == 0, groups.skew[donor, axis] / 2, limit)
-    return donor, key <= limit[:, None]
+def _random_parts(groups: Groups, donor: NDArray[np.intp], rng: Generator) -> NDArray[np.bool_]:
+    """For each donor: one side of it, its outskirts, a ball about a member, or a slab through one.
+
+    All but the first can be as small as a sound component may be.
+    """
+    size, p = len(donor), groups.scores.shape[1]
+    members, kinds = draw(groups.mass, rng, MEMBERS)[donor], rng.integers(4, size=size)
+    radii = np.einsum("kpn,kpn->kn", groups.scores, groups.scores)
+    keys = np.empty((size, radii.shape[1]))
+    for i, (j, kind, direction) in enumerate(
+        zip(donor, kinds, rng.normal(size=(size, p)), strict=True)
+    ):
+        scores, pivot = groups.scores[j], members[i, i % MEMBERS]
+        if kind == 0:
+            keys[i] = direction @ scores
+        elif kind == 1:
+            keys[i] = -radii[j]
+        elif kind == 2:
+            keys[i] = radii[j] - 2 * scores[:, pivot] @ scores
+        else:
+            keys[i] = np.abs(direction @ scores - direction @ scores[:, pivot])
+    least = np.where(kinds == 0, 0.2, np.minimum((2 * p + 4) / groups.mass.sum(1)[donor], 0.4))
+    shares = least * (0.6 / least) ** rng.random(size)
+    ordered = np.sort(np.take_along_axis(keys, members, 1))
+    limits = ordered[np.arange(size), (MEMBERS * shares).astype(int)]
+    parts: NDArray[np.bool_] = keys <= limits[:, None]
+    return parts

@@ -5,6 +5,7 @@ who have lasted three heats compete to lead, and changes to one of the leaders j
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +17,18 @@ from emkit.starts import moves
 from emkit.starts.field import Field
 from emkit.starts.single import points_of
 
-OPENING, COHORT, LEADERS = 64, 24, 4  # candidates, at an effort of 1
+OPENING, COHORT, LEADERS = 48, 20, 4  # candidates, at an effort of 1
 STEPS, MATURE = 6, 3  # passes in a heat, and heats before a candidate may lead
 SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
-SAME, SETTLED = 0.3, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
+SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
 CHEAP = 1e5  # nanoseconds for one candidate's pass, up to which the field is at its widest
-CUTS = (2.5, 2)
-HOPE, DECAY, WAIT, AGREE = 1, 0.6, 1, 0
+HOPE = 2  # a candidate is credited with this many more of its last gain
+UNANIMOUS = 12  # survivors that, if none dissents, end the race
 
 
 class Race:
-    """
+    """One race, which may move on to larger samples of the data as it goes.
+
     Attributes
     ----------
     field : Field
@@ -38,7 +40,8 @@ class Race:
     def __init__(self, problem: Problem, effort: float):
         self.first = problem.model.init(problem.data, problem.rng)
         self.groups_rows = hasattr(problem.model, "from_resp")
-        self.effort, self.reserve, self.field = effort, [self.first][:0], Field.of(problem, [])
+        self.effort, self.field = effort, Field.of(problem, [])
+        self.reserve: list[Any] = []
 
     def open(self, problem: Problem) -> None:
         model, size = problem.model, self._width(problem, OPENING)
@@ -66,15 +69,15 @@ class Race:
                 if objective[i] > best + SAME and not severity[i]:
                     best, deadline = objective[i], min(heat + patience, most)
                     self.reserve.append(self.field[i])
-            if AGREE and n_leaders == 1 and hits[0] >= AGREE:
+            if n_leaders == 1 and hits[0] >= UNANIMOUS * self.effort:
                 deadline = 0
             if points is None or heat > deadline:
                 if n_leaders == len(self.field) and gain[0] < SETTLED:
                     return
                 if heat > deadline + MATURE + 2:
                     return
-            elif age[0] > WAIT or most < MATURE:
-                odds = DECAY ** np.arange(n_leaders or min(len(self.field), LEADERS))
+            elif age[0] > 1 or most < MATURE:
+                odds = np.cumprod(np.full(n_leaders or min(len(self.field), LEADERS), 0.7))
                 parent = self.field[draw(odds[None], problem.rng).item()]
                 resp = problem.model.predict_proba(problem.data, parent)
                 resp = np.concatenate(resp) if isinstance(resp, list) else resp
@@ -89,7 +92,7 @@ class Race:
             return math.ceil(usual * share * self.effort)
         n_stats = tree.flatten(problem.e_step(self.first).stats).size
         cost = len(model.points(problem.data).z) * (5 * model.k + n_stats / 12) + 30 * n_stats
-        return math.ceil(usual * share * (self.effort * min(CHEAP / cost, 1)) ** 0.5)
+        return math.ceil(usual * share * math.sqrt(self.effort * min(CHEAP / cost, 1)))
 
 
 def _cull(field: Field) -> tuple[Field, int]:
@@ -108,5 +111,5 @@ def _cull(field: Field) -> tuple[Field, int]:
             cohorts.setdefault(int(age[i]), []).append(i)
         elif len(leaders) < LEADERS:
             leaders.append(i)
-    kept = [i for a, c in cohorts.items() for i in c[: math.ceil(len(c) / CUTS[a > 1])]]
+    kept = [i for cohort in cohorts.values() for i in cohort[: (len(cohort) + 1) // 2]]
     return field.take(leaders + kept), len(leaders)

@@ -12,9 +12,8 @@ from emkit.starts.protocol import Seed
 from emkit.starts.race import SETTLED, Race
 from emkit.starts.single import KMeans
 
-PATIENCE, MOST = 5, 14  # heats, at an effort of 1
-SMALL, LARGE = 1200, 10_000  # rows in the subsamples of the early and the late heats
-LATE = 3, 5
+SMALL, LARGE = 1000, 10_000  # rows in the subsamples of the early and the late heats
+PATIENCE, MOST = 4, 14  # early heats without a better leader, and in all; half that for the late
 REACH = 20  # a runner-up is finished too if this many more of its last gain would win
 
 
@@ -49,10 +48,11 @@ class Search:
             yield race.first
             return
         length = min(self.effort, self.effort**0.5)
+        patience, most = PATIENCE * length, max(MOST, k) * length
         race.open(small)
-        race.run(small, round(PATIENCE * length), round(max(MOST, k) * length) if k else 0)
+        race.run(small, round(patience), round(most) if k else 0)
         if small is not large:
-            race.run(large, round(LATE[0] * length), round(max(LATE[1], k / 2) * length))
+            race.run(large, round(patience / 2), round(most / 2))
         if large is not problem:
             _settle(race, problem, max(LARGE, 400 * k))
         yield from _finalists(race, problem, comparable=large is problem)
