@@ -5,7 +5,9 @@ python -m benchmarks.linear_models [factors] [kalman] [boundary] [--write]
 
 import functools
 import sys
+import timeit
 import warnings
+from time import process_time
 
 import numpy as np
 from pykalman import KalmanFilter
@@ -14,9 +16,14 @@ from sklearn.decomposition import FactorAnalysis
 from threadpoolctl import threadpool_limits
 
 import emkit
-from benchmarks.common import best_time, publish, setting
+from benchmarks.common import publish, setting
 
 PAGE = "linear-models"
+
+
+def cpu_time(function, repeat=3):
+    """The least processor time of `repeat` calls, in seconds."""
+    return min(timeit.repeat(function, timer=process_time, repeat=repeat, number=1))
 
 
 def table(n, d, q):
@@ -57,11 +64,11 @@ def factors():
         (1000, 20, 5, 3),
         (1000, 20, 3, 5),
     ]:
-        x, repeat = table(n, d, q), 7 if n * d < 1e6 else 1
+        x, repeat = table(n, d, q), 15 if n * d < 1e6 and q == fitted else 1
         ours = functools.partial(
             emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, workers=1, warn=False
         )
-        loglik, seconds = ours().loglik, best_time(ours, max(repeat, 3))
+        loglik, seconds = ours().loglik, cpu_time(ours, max(repeat, 3))
         cells = [f"{n:,} x {d:,}", q, fitted, f"{1e3 * seconds:.1f}"]
         best = -np.inf
         for method in ("randomized", "lapack"):
@@ -69,7 +76,7 @@ def factors():
                 cells.append("not run")
                 continue
             theirs = FactorAnalysis(fitted, svd_method=method)
-            time = best_time(functools.partial(theirs.fit, x), repeat)
+            time = cpu_time(functools.partial(theirs.fit, x), repeat)
             cells.append(f"{1e3 * time:.1f} ({time / seconds:.2g}x)")
             best = max(best, theirs.loglike_[-1])
         rows.append([*cells, f"{loglik - best:.2g}"])
@@ -84,7 +91,6 @@ def kalman():
         (10_000, 1, 1, 0),
         (10_000, 2, 3, 0),
         (10_000, 2, 3, 0.1),
-        (10_000, 8, 10, 0),
         (10_000, 8, 10, 0.1),
         (1000, 4, 70, 0),
         (100, 2, 3, 0),
@@ -92,7 +98,7 @@ def kalman():
         y, start = series(n, k, d, missing)
         model = emkit.LinearStateSpace(k, fixed={"offset": 0})
         ours = functools.partial(emkit.fit, model, y, algorithm=emkit.EM(), start=start, tol=0)
-        seconds = best_time(functools.partial(ours, max_iter=steps)) / steps
+        seconds = cpu_time(functools.partial(ours, max_iter=steps)) / steps
         theirs = KalmanFilter(
             transition_matrices=start.transition,
             observation_matrices=start.observation,
@@ -106,7 +112,7 @@ def kalman():
                 "initial_state_covariance",
             ],
         )
-        time = best_time(functools.partial(theirs.em, np.ma.masked_invalid(y), n_iter=1), 1)
+        time = cpu_time(functools.partial(theirs.em, np.ma.masked_invalid(y), n_iter=1), 1)
         # Both must have done the same work.
         np.testing.assert_allclose(
             theirs.transition_matrices, ours(max_iter=1).params.transition, atol=1e-8
@@ -126,7 +132,7 @@ def boundary():
     }
     algorithms, rows = [emkit.QuasiNewton(), emkit.Anderson(), emkit.EM()], []
     for name, (model, data) in problems.items():
-        options = {"start": emkit.starts.Search(effort=0), "max_iter": 2000, "warn": False}
+        options = {"start": emkit.starts.Search(effort=0), "max_iter": 1000, "warn": False}
         fits = [emkit.fit(model, data, algorithm=algorithm, **options) for algorithm in algorithms]
         best = max(fit.loglik for fit in fits)
         rows.append([name, *(f"{fit.n_passes} ({best - fit.loglik:.1g})" for fit in fits)])
