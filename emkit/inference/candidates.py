@@ -20,7 +20,7 @@ class Candidate(NamedTuple):
 
     `status` is the fit's own, or "doubtful" (it has a flaw, so any sound fit beats it), or
     "failed" (see `error`). `value` is the criterion, or NaN for a candidate that cannot win.
-    A `screened` candidate was too far behind after a quick look to be given the full search.
+    A `screened` candidate was ruled out by a quick look, and so not given the full search.
     """
 
     name: str

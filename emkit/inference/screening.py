@@ -4,7 +4,7 @@ Most candidates lose by far more than a better optimum could make up. All get a 
 only those that might win get the full search.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -25,13 +25,13 @@ def in_two_stages(
         (*pair, options | QUICK if yes else options)
         for pair, yes in zip(named, screened, strict=True)
     ]
-    candidates = [c._replace(screened=yes) for c, yes in zip(run(first), screened, strict=True)]
+    candidates = [
+        c._replace(screened=yes and c.error is None)
+        for c, yes in zip(run(first), screened, strict=True)
+    ]
     surprise = 0.0  # the most that a full search has gained on a quick look
     while True:
-        leader = min(candidates, key=lambda c: c.rank)
-        due = [
-            i for i, c in enumerate(candidates) if c.screened and _might_win(c, leader, surprise)
-        ]
+        due = list(_contenders(candidates, surprise))
         if not due:
             return candidates
         for i, searched in zip(due, run([(*named[i], options) for i in due]), strict=True):
@@ -42,12 +42,28 @@ def in_two_stages(
             candidates[i], surprise = searched, np.fmax(surprise, before.value - searched.value)
 
 
-def _might_win(candidate: Candidate, leader: Candidate, surprise: float) -> bool:
-    if leader.rank[0] or np.isnan(candidate.value):  # no verdict of "unsound" on a look alone
-        return True
-    ours, theirs = candidate.model, leader.model
-    families = {repr(getattr(model, "family", None)) for model in (ours, theirs)}
-    extra = ours.k - theirs.k if type(ours) is type(theirs) and len(families) == 1 else 0
-    # A look that misses a cluster is far out, and the next larger model then leads. Components
-    # well beyond the leader's have little left to find.
-    return extra == -1 or candidate.value <= leader.value + MARGIN + surprise * (extra < 2)
+def _contenders(candidates: list[Candidate], surprise: float) -> Iterator[int]:
+    """The screened candidates that a full search might put in the lead."""
+    leader = min(candidates, key=lambda c: c.rank)
+    collapsed = [c for c in candidates if c.status == "degenerate"]
+    for i, candidate in enumerate(candidates):
+        if not candidate.screened:
+            continue
+        if np.isnan(candidate.value):
+            # Searches that collapse are the slowest, and a larger model only collapses sooner.
+            due = not any(_extra(candidate, other) > 0 for other in collapsed)
+        else:
+            # A look that misses a cluster is far out, and the next larger model then leads.
+            # Components well beyond the leader's have little left to find.
+            extra = _extra(candidate, leader)
+            limit = leader.value + MARGIN + surprise * (extra < 2)
+            due = leader.status == "doubtful" or extra == -1 or candidate.value <= limit
+        if due:
+            yield i
+
+
+def _extra(candidate: Candidate, other: Candidate) -> int:
+    """How many more components the first has; zero unless they are of one kind and family."""
+    ours, theirs = candidate.model, other.model
+    alike = type(ours) is type(theirs) and hasattr(ours, "family")
+    return int(ours.k - theirs.k) if alike and repr(ours.family) == repr(theirs.family) else 0

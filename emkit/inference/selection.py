@@ -73,7 +73,7 @@ class Selection(report.Tabular):
             [f"{len(self)} candidates by {self.criterion.upper()}; lower is better", *notes],
             report.cells(table, ".2f"),
             [f"[{number}] {reason}" for reason, number in numbers.items()]
-            + ["* Too far behind after a quick look to be searched in full."] * any(screened),
+            + ["* Ruled out by a quick look, and so not searched in full."] * any(screened),
         )
 
 

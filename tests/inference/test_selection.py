@@ -84,6 +84,14 @@ def test_failed_and_degenerate_candidates_are_marked_and_never_win():
         _ = select(models[:2], x, **QUICK).best
 
 
+def test_sizes_that_the_rows_cannot_support_are_marked_and_the_sweep_goes_on():
+    x = np.random.default_rng(0).normal(size=(30, 4))
+    chosen = select([GaussianMixture(k) for k in (40, 8, 7, 1)], x, rng=0)
+    assert [c.status for c in chosen] == ["failed", "degenerate", "degenerate", "converged"]
+    assert [c.screened for c in chosen] == [False, True, False, False]
+    assert all("fewer components" in c.reason for c in chosen.candidates[:3])
+
+
 def test_a_fault_that_stops_every_candidate_is_raised():
     with pytest.raises(emkit.DataError, match="row 1 is inf"):
         select([GaussianMixture(1), GaussianMixture(2)], [1.0, np.inf, 2.0])
