@@ -38,8 +38,11 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
     if before is None:
         cause = "the start is not valid, or e_step cannot evaluate it"
         raise MonotonicityError(0, np.nan, float(first_bad(value)), None, cause)
+    model, stats, params = problem.model, first_bad(before.stats), first_bad(before.params)
+    if hasattr(model, "is_collapsing") and model.is_collapsing(stats, params):
+        raise DegenerateError("A component collapsed onto a few rows. Use fewer, or add a prior.")
     q_before, q_after = (first_bad(problem.q(before.stats, s.params)) for s in (before, after))
-    if not np.isfinite(tree.flatten(first_bad(before.stats))).all():
+    if not np.isfinite(tree.flatten(stats)).all():
         cause = "e_step returned statistics that are not finite"
     elif not np.isfinite(q_after):
         cause = "m_step returned invalid parameters (if a component collapsed, raise "
@@ -49,7 +52,7 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
     else:
         cause = "m_step raised Q, so e_step's statistics or log-likelihood do not match Q"
     values = float(first_bad(before.objective)), float(first_bad(value))
-    raise MonotonicityError(iteration, *values, first_bad(before.params), cause)
+    raise MonotonicityError(iteration, *values, params, cause)
 
 
 def slack(problem: Problem, step: Step) -> Any:

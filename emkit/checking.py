@@ -1,6 +1,7 @@
 """Test a model against the five laws that the runner and its features rely on."""
 
 import copy
+import itertools
 import pickle
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -49,8 +50,20 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
             for place, step in sound:
                 others = [s for _, s in sound if s is not step]
                 law(place, step, [s for s in others if tree.same_frame(s.stats, step.stats)])
+        _check_movement([[step.params for _, step in path] for path in paths if len(path) > 1])
         if getattr(model, "broadcasts", False):
             _check_batches(problem, [step for _, step in sound[-2:]])
+
+
+def _check_movement(paths: list[list[Any]]) -> None:
+    """A parameter that starts at random is not fixed, so the M-step must move it."""
+    named = [[tree.named_leaves(params) for params in path] for path in paths]
+    for name in named[0][0] if named else ():
+        values = [[leaves.get(name) for leaves in path] for path in named]
+        is_random = any(not np.array_equal(path[0], values[0][0]) for path in values)
+        if is_random and all(np.array_equal(path[0], path[-1]) for path in values):
+            finding = f"m_step never changed `{name or 'params'}`, so it does not find Q's maximum"
+            _fail(3, "from any start", finding)
 
 
 def _check_batches(problem: Problem, steps: list[Step]) -> None:
@@ -191,44 +204,50 @@ class _Checker:
 
     def ascent(self, place: str, step: Step, others: list[Step]) -> None:
         problem = self.problem
-        nudged = [tree.blend(step.stats, other.stats, -1e-4) for other in others[-2:]]
-        for stats in [step.stats, *nudged]:
-            before = problem.q(stats, step.params)
-            after = problem.q(stats, problem.m_step(stats, step.params))
-            what = "statistics" if stats is step.stats else "slightly perturbed statistics"
-            if not after >= before - 100 * slack(problem, step):
-                _fail(3, place, f"on {what} m_step took Q from {before:.10g} to {after:.10g}")
+        allowed = 100 * slack(problem, step)
+
+        def climbs(stats: Any, params: Any, what: str) -> None:
+            before, after = (
+                problem.q(stats, params),
+                problem.q(stats, problem.m_step(stats, params)),
+            )
+            if not after >= before - allowed:
+                _fail(3, place, f"m_step took Q from {before:.10g} to {after:.10g}{what}")
+
+        climbs(step.stats, step.params, "")
+        # Only blends of true statistics are sure to be ones that some data could give.
+        for other in others[-2:]:
+            climbs(
+                tree.blend(step.stats, other.stats, 1e-4), step.params, " on perturbed statistics"
+            )
         # An M-step that aims at the wrong point still climbs from afar, but not from close by.
         params = problem.m_step(step.stats, step.params)
-        for other in others[-3:]:
-            for share in (-1e-2, 1e-2, -1e-1, 1e-1):
-                stats = tree.blend(step.stats, other.stats, share)
-                try:
-                    rival = problem.m_step(stats, params)
-                except (ArithmeticError, ValueError):
-                    continue
-                before = problem.q(step.stats, rival)
-                after = problem.q(step.stats, problem.m_step(step.stats, rival))
-                if after < before - 100 * slack(problem, step):
-                    finding = f"m_step took Q from {before:.10g} to {after:.10g}"
-                    _fail(3, place, f"{finding}, so it does not find Q's maximum")
+        for other, share in itertools.product(others[-5:], (1e-2, 1e-1)):
+            rival = problem.m_step(tree.blend(step.stats, other.stats, share), params)
+            climbs(step.stats, rival, ", so it does not find Q's maximum")
 
     def gradient(self, place: str, step: Step, others: list[Step]) -> None:
-        # The M-steps of blended statistics trace a curve of valid parameters, whatever their
-        # constraints. Along it, the two functions must have the same slope.
-        problem, model, h = self.problem, self.model, 1e-4
         for other in others[-3:]:
-            low, here, high = (
-                problem.m_step(tree.blend(step.stats, other.stats, 0.25 + shift), step.params)
-                for shift in (-h, 0, h)
-            )
-            centre = problem.e_step(here)
-            by_q = [model.complete_loglik(centre.stats, params) for params in (low, here, high)]
-            by_loglik = [problem.e_step(low).loglik, centre.loglik, problem.e_step(high).loglik]
-            rises = by_q[2] - by_q[0], by_loglik[2] - by_loglik[0]
-            bend = abs(by_q[0] - 2 * by_q[1] + by_q[2])
-            allowed = 1e-4 * max(map(abs, rises)) + 0.1 * bend + slack(problem, centre)
-            if not abs(rises[0] - rises[1]) <= allowed:
-                slopes = "Q has slope {:.6g} but the log-likelihood {:.6g}"
-                finding = slopes.format(*(rise / (2 * h) for rise in rises))
+            # Rounding in the model's own sums can spoil the finer difference.
+            if self._slopes(step, other, 1e-4) and (slopes := self._slopes(step, other, 1e-2)):
+                finding = "Q has slope {:.6g} but the log-likelihood {:.6g}".format(*slopes)
                 _fail(4, place, f"{finding}. Compare e_step's statistics, its log-likelihood and Q")
+
+    def _slopes(self, step: Step, other: Step, h: float) -> tuple[float, float] | None:
+        """The slopes of Q and of the log-likelihood, if they differ.
+
+        The M-steps of blended statistics trace a curve of valid parameters, whatever their
+        constraints. Along it, the two functions must have the same slope.
+        """
+        problem, q = self.problem, self.model.complete_loglik
+        low, here, high = (
+            problem.m_step(tree.blend(step.stats, other.stats, 0.25 + shift), step.params)
+            for shift in (-h, 0, h)
+        )
+        centre = problem.e_step(here)
+        by_q = [q(centre.stats, params) for params in (low, here, high)]
+        rises = by_q[2] - by_q[0], problem.e_step(high).loglik - problem.e_step(low).loglik
+        bend = abs(by_q[0] - 2 * by_q[1] + by_q[2])
+        allowed = 1e-4 * max(map(abs, rises)) + 0.1 * bend + slack(problem, centre)
+        agree = abs(rises[0] - rises[1]) <= allowed
+        return None if agree else (rises[0] / (2 * h), rises[1] / (2 * h))

@@ -28,6 +28,8 @@ class MonotonicityError(RuntimeError):
         self.params, self.cause = params, cause
 
     def __str__(self) -> str:
+        if self.params is None:
+            return f"The objective is {self.after!r} at iteration 0: {self.cause}."
         return (
             f"At iteration {self.iteration} the objective went from {self.before!r} to "
             f"{self.after!r}. Likely cause: {self.cause}. emkit.check_model(model, data) can "

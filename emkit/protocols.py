@@ -125,6 +125,12 @@ class Extras(Protocol):
     def flaws(self, stats: Any, params: Any) -> Iterable[Flaw]:
         """What is wrong with `params`, whose E-step gave `stats`."""
 
+    def is_collapsing(self, stats: Any, params: Any) -> bool:
+        """Whether a step that fails from here does so by collapse, and not by a mistake."""
+
+    def score_rows(self, data: Any, params: Any) -> Array:
+        """Each of some `Rows`' log-likelihood. A search of large data then finds rare groups."""
+
     def rounding(self, stats: Any, params: Any) -> float:
         """The log-likelihood's rounding error, where ill conditioning makes it unusually large."""
 

@@ -56,7 +56,11 @@ def climb(
                 break
             if len(run.objective) > max_iter:
                 run.status = "max_iter"
-                run.message = f"Not converged after {max_iter} iterations. Raise max_iter."
+                run.message = (
+                    f"Not converged after {max_iter} iterations. Raise max_iter."
+                    if rule
+                    else "With tol=0, convergence is not tested."
+                )
                 break
             step = next(steps, None) or _unfinished(algorithm)
             check_ascent(problem, run.last, step, len(run.objective))

@@ -64,6 +64,14 @@ class HalvedLoglik(Normals):
         return stats, loglik / 2
 
 
+class ForgetsToUpdate(Normals):
+    def m_step(self, stats, params):
+        return super().m_step(stats, params) | {
+            "means": params["means"],
+            "variances": params["variances"],
+        }
+
+
 class UpdatesInPlace(Normals):
     def m_step(self, stats, params):
         params.update(super().m_step(stats, params))
@@ -96,6 +104,7 @@ class MixesCandidates:
     [
         (Linkage(), COUNTS),
         (Normals(3), WAITING),
+        (Normals(), WAITING / 10 + 1000),
         (Poissons(), DEATHS),
         (emkit.GaussianMixture(2), FAITHFUL),
         (emkit.GaussianMixture(2), FAITHFUL * [1e-5, 1e3] + [0, 1e9]),
@@ -113,6 +122,7 @@ def test_a_right_model_passes(model, data):
         (Ratios, "Law 2 .* Keep sums"),
         (ForgetsTheMean, "Law 3 .* at start 0, iteration 0"),
         (Unbiased, "Law 3 .* does not find Q's maximum"),
+        (ForgetsToUpdate, "Law 3 .* never changed `means`"),
         (ForgetsTheWeights, "Law 4 .* slope"),
         (HalvedLoglik, "Law 4 .* slope"),
         (UpdatesInPlace, "Law 5 .* m_step changed its argument `params`"),

@@ -50,11 +50,11 @@ class Feed(Problem):
         sample = self._census.subsample(size, rng)
         self.sample, self.sample_rows = self.on(sample), blocks.shape(sample)[0]
 
-    def _holding(self, prepared: Any) -> Problem:
+    def holding(self, prepared: Any) -> Problem:
         other = object.__new__(Problem)
         other.model, other.rng, other.layout = self.model, self.rng, self.layout
         other.record = self.record
-        return other._holding(prepared)
+        return other.holding(prepared)
 
     def minibatches(self, size: int) -> Iterator[tuple[Problem, int]]:
         """Problems of at most `size` rows, each with its number of rows: one pass over the data,

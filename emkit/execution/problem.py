@@ -116,9 +116,9 @@ class Problem:
 
     def on(self, data: Any) -> "Problem":
         """The same problem on other data in memory, read as this problem's was."""
-        return self._holding(prepare(self.model, data, self.layout))
+        return self.holding(prepare(self.model, data, self.layout))
 
-    def _holding(self, prepared: Any) -> "Problem":
+    def holding(self, prepared: Any) -> "Problem":
         other = copy.copy(self)
         other.data, other.source, other._chunks, other._units = prepared, None, {}, None
         other.__dict__.pop("_census", None)
@@ -139,7 +139,7 @@ class Problem:
         if not hasattr(self.model, "subsample"):
             return self
         data = self.model.subsample(self.data, size, self.rng)
-        return self if data is self.data else self._holding(data)
+        return self if data is self.data else self.holding(data)
 
     def chunks(self, batch: int = 0) -> Sequence[Any]:
         """The chunks of `data`, sized for one set of parameters or for a `batch` of them."""
@@ -153,15 +153,15 @@ class Problem:
             self._chunks[size] = list(chunks)
         return self._chunks[size]
 
-    def total(self, function: Callable[["Problem", int], Any]) -> Any:
+    def total(self, function: Callable[["Problem", int], Any], add: Any = add_all) -> Any:
         """The sum of `function(part, first)` over problems in memory that hold all the data
-        between them. `first` is the number of the part's first row."""
+        between them. `first` is the number of the part's first row, and `add` sums a list."""
         if self.source is None:
             return function(self, 0)
-        bare = self._holding(None)  # it may be sent to a cluster
+        bare = self.holding(None)  # it may be sent to a cluster
         bare.record = Record()
         visit = functools.partial(_visit, function, bare, self._checked)
-        result = self.source.fold(Job(visit, add_all))
+        result = self.source.fold(Job(visit, add))
         self._checked = self.source.tabular and self.source.is_fixed
         return result
 

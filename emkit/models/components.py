@@ -20,6 +20,7 @@ from emkit.protocols import Array, Flaw, Points, require
 
 CHUNK_CELLS = 1 << 19  # floats in a chunk's working arrays: 4 MB
 EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another start."
+LONELY = "rests on one row, which cannot settle its parameters. Use fewer components, or a prior."
 STEPS = ("e_step", "m_step", "complete_loglik", "posterior", "log_prior")
 
 
@@ -145,10 +146,23 @@ class Components:
     def rounding(self, stats: Any, params: Any) -> Any:
         return self._ask("rounding", 0.0, stats.components, params.components)
 
+    def _unguarded_size(self, counts: Array, components: Any) -> float:
+        """The parameters in a component, if the family can collapse and would not say so."""
+        family = self._family
+        if hasattr(family, "flaws") or getattr(family, "discrete", False):
+            return 0
+        return tree.flatten(components).size / counts.size
+
+    def _is_collapsing(self, counts: Array, components: Any) -> bool:
+        size = self._unguarded_size(counts, components)
+        return bool(size and counts.min() < size + 1)
+
     def _flaws(self, counts: Array, stats: Any, components: Any) -> Iterator[Flaw]:
         empty = counts < np.minimum(1e-3, 1e-6 * counts.sum(-1, keepdims=True))
         # A component with nothing to estimate loses nothing by being empty.
         yield Flaw(empty & ~np.asarray(self._ask("known", False, self.k)), EMPTY)
+        if self._unguarded_size(counts, components) >= 2 and counts.sum(-1).min() > 2 * self.k:
+            yield Flaw((counts < 1.5) & ~empty, LONELY)
         for flaw in self._ask("flaws", (), stats, components):
             if np.ndim(flaw.where) == counts.ndim and (short := self.k - np.shape(flaw.where)[-1]):
                 padding = [(0, 0)] * (counts.ndim - 1) + [(0, short)]  # a part knows no k

@@ -19,7 +19,7 @@ from emkit.families import Binomial, Gaussian, options, priors, support
 from emkit.families.kernel import log_probability
 from emkit.models.components import Components
 from emkit.posteriors import Independent
-from emkit.posteriors.independent import TINY, argmax
+from emkit.posteriors.independent import TINY, argmax, softmax
 from emkit.posteriors.seeding import nearest, seed_centres, standardize
 from emkit.protocols import Array, Flaw, Points
 
@@ -187,6 +187,9 @@ class Mixture(Components):
     def flaws(self, stats: MixtureStats, params: MixtureParams) -> Iterator[Flaw]:
         return self._flaws(stats.counts, stats.components, params.components)
 
+    def is_collapsing(self, stats: MixtureStats, params: MixtureParams) -> bool:
+        return self._is_collapsing(stats.counts, params.components)
+
     def n_params(self, params: MixtureParams) -> int:
         weights = options.held(self.fixed, "weights", params.weights)
         return priors.n_free_shares(weights) + self._n_params(params.components)
@@ -210,6 +213,10 @@ class Mixture(Components):
         resp = self._by_row(data, params, lambda _, posterior: posterior.mean()[0])
         resp *= resp > 2 * TINY
         return resp.mT
+
+    def score_rows(self, data: Any, params: MixtureParams) -> Array:
+        """The log-likelihood of one unit of each row, shape (n,)."""
+        return self._by_row(data, params, lambda _, posterior: softmax(posterior.log_joint)[1])
 
     def impute(self, data: Any, params: MixtureParams) -> Any:
         """The data in the form that it came in, with each blank's expectation given its row."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.algorithms import Anderson
 from emkit.ascent import check_ascent
-from emkit.errors import DegenerateError
+from emkit.errors import DegenerateError, MonotonicityError
 from emkit.execution import Limits, Problem, Step
 from emkit.execution.records import severity
 from emkit.protocols import Array
@@ -80,25 +80,34 @@ class Field:
         return Field(params, self.stacked, _join(self.standing, other.standing))
 
     def advance(self, problem: Problem, n_passes: int) -> "Field":
-        """The field after one heat, less any candidate that raised `DegenerateError` at once."""
+        """The field after one heat, less the candidates that could not start."""
         age, hits = self.standing.age + 1, self.standing.hits
         if self.stacked:
             with contextlib.suppress(DegenerateError):
                 params, *scores = _together(problem, self.params, len(self), n_passes)
                 return Field(params, True, Standing(*scores, age, hits))  # type: ignore[call-arg]
-        ends, rows = [], []
+        ends, rows, invalid = [], [], None
         for i in range(len(self)):
-            with contextlib.suppress(DegenerateError):
+            try:
                 run = climb(problem, Anderson(), self[i], Limits(1e-3, n_passes))
-                ends.append(run.last.params)
-                rows.append(
-                    (run.objective[-1], np.ptp(run.objective[-2:]), run.rank[0], age[i], hits[i])
-                )
-                if problem.record.leader is None:
-                    problem.record.leader = ends[0]
-        return attrs.evolve(
-            Field.of(problem, ends), standing=Standing(*np.reshape(rows, (-1, 5)).T)
-        )
+            except DegenerateError:
+                continue
+            except MonotonicityError as error:
+                # A group that the search itself drew up can be too small to give a valid start.
+                if error.iteration or not hasattr(problem.model, "from_resp"):
+                    raise
+                invalid = error
+                continue
+            ends.append(run.last.params)
+            rows.append(
+                [run.objective[-1], np.ptp(run.objective[-2:]), run.rank[0], age[i], hits[i]]
+            )
+            if problem.record.leader is None:
+                problem.record.leader = ends[0]
+        if invalid and not ends:
+            raise invalid
+        standing = Standing(*np.reshape(rows, (-1, 5)).T)
+        return attrs.evolve(Field.of(problem, ends), standing=standing)
 
 
 def _new(size: int) -> Standing:

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import validators
 
 from emkit.execution import Problem
+from emkit.starts.misfits import with_misfits
 from emkit.starts.protocol import Seed
 from emkit.starts.race import SETTLED, Race
 from emkit.starts.single import KMeans
@@ -54,7 +55,10 @@ class Search:
         if small is not large:
             race.run(large, round(patience / 2), round(most / 2))
         if large is not problem:
-            _settle(race, problem, max(LARGE, 400 * k))
+            if enriched := with_misfits(problem, large, race.field[0]):
+                race.run(enriched, 1, 3)
+            else:
+                _settle(race, problem, max(LARGE, 400 * k))
         yield from _finalists(race, problem, comparable=large is problem)
 
 

@@ -98,3 +98,44 @@ def test_the_result_lists_other_optima():
     assert len(logliks) > 1
     assert logliks[0] == fit.loglik == max(logliks)
     assert fit.optima[0].hits > 1
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_a_far_group_too_rare_for_the_subsample_is_found(in_batches):
+    truth = np.repeat([0, 1, 2], [50_000, 50_000, 12])
+    x = np.random.default_rng(0).normal(size=(len(truth), 2))
+    x += np.array([[0, 0], [6, 6], [60, -60]])[truth]
+    data = emkit.Batches(np.array_split(x, 3)) if in_batches else x
+    fit = emkit.fit(GaussianMixture(3), data, rng=0)
+    assert_allclose(fit.params.weights * len(x), np.bincount(truth), atol=1)
+
+
+def test_a_copy_of_a_component_neither_wins_nor_counts_as_converged():
+    fit = emkit.fit(GaussianMixture(2), [1, 2, 10, 11], rng=0)
+    assert_allclose(fit.params.components.means[:, 0], [1.5, 10.5])
+    assert (
+        emkit.fit(GaussianMixture(2), [0] * 60 + [1] * 40, rng=0, warn=False).status == "degenerate"
+    )
+    with pytest.warns(emkit.ConvergenceWarning, match="the same as another"):
+        emkit.fit(GaussianMixture(2), FAITHFUL, start={"means": [[3, 70]] * 2})
+
+
+def test_a_family_with_no_guard_survives_the_collapse_of_a_candidate():
+    class Unguarded:
+        def features(self, rows):
+            return rows.x.T ** np.arange(3)[:, None]
+
+        def natural(self, params):
+            means, variances = params
+            constant = means**2 / variances + np.log(2 * np.pi * variances)
+            return np.column_stack([-constant / 2, means / variances, -0.5 / variances])
+
+        def m_step(self, stats, params):
+            means = stats[:, 1] / stats[:, 0]
+            return means, stats[:, 2] / stats[:, 0] - means**2
+
+    x = np.append(np.random.default_rng(0).normal([0, 5] * 50), 12)
+    for seed in range(3):
+        fit = emkit.fit(emkit.Mixture(Unguarded(), 3), x, rng=seed, warn=False)
+        assert np.isfinite(fit.loglik)
+        assert fit.converged == (fit.params.components[1].min() > 1e-6)

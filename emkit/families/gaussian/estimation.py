@@ -10,7 +10,7 @@ from emkit.families.gaussian import guard
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
 from emkit.families.gaussian.prior import Prior
-from emkit.families.gaussian.slivers import find_slivers
+from emkit.families.gaussian.slivers import find_slivers, find_twins
 from emkit.families.gaussian.structures import Structure, times
 from emkit.protocols import Array, Flaw
 
@@ -81,6 +81,7 @@ class Estimator(NamedTuple):
         collapsed, slivers = np.zeros((2, *summary.counts.shape), bool)
         collapsed[..., index] = guard.collapsed(self.structure, free[0], stats.floor, free[1])
         yield Flaw(collapsed, guard.COLLAPSED)
+        yield Flaw(find_twins(params), guard.TWIN)
         if self.prior is None and params.means.shape[-2] > 1:  # a prior prices slivers itself
             needed = self.structure.rows_needed(len(stats.floor))
             slivers[..., index] = find_slivers(needed, summary.counts, params)[..., index]

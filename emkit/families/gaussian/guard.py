@@ -20,6 +20,7 @@ COLLAPSED = (
     "collapsed onto a point or a plane, and only the guard holds its covariance up. "
     "Use fewer components or columns, a simpler covariance, or a prior."
 )
+TWIN = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 SLIVER = "rests on a few rows and may be spurious."
 
 
