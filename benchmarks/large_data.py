@@ -37,9 +37,7 @@ def draw(n, seed=0, means=MEANS):
 def mapped(n, dtype):
     with tempfile.TemporaryDirectory() as folder:
         x = np.lib.format.open_memmap(Path(folder, "x.npy"), "w+", dtype, (n, D))
-        for first in range(0, n, PARTITION):
-            x[first : first + PARTITION] = draw(PARTITION, first)
-        x.flush()
+        x.reshape(-1, PARTITION, D)[:] = draw(PARTITION)  # repeated rows cost what new ones do
         yield np.load(x.filename, mmap_mode="r")
 
 
@@ -100,7 +98,7 @@ def watched_fit(path):
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.process_time()
-    fit = emkit.fit(MODEL, np.load(path, mmap_mode="r"), tol=0, max_iter=3, rng=0, workers=2)
+    fit = emkit.fit(MODEL, np.load(path, mmap_mode="r"), tol=0, max_iter=1, rng=0, workers=2)
     fitted = time.process_time()
     fit.score()
     scoring = time.process_time() - fitted
@@ -124,15 +122,13 @@ def online():
         ("1 column, k = 3, overlapping", np.array([[0.0], [1.5], [4.0]])),
     ]:
         x, model = draw(n, means=means), emkit.GaussianMixture(len(means))
-        began = time.perf_counter()
+        began = time.process_time()
         fit = emkit.fit(model, iter(np.split(x, 1000)), algorithm=emkit.OnlineEM(), rng=0)
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         truth = {"means": means, "covariances": np.tile(np.eye(x.shape[1]), (len(means), 1, 1))}
-        best = emkit.fit(model, x, start=truth, tol=1)
-        warm = emkit.fit(model, x[:100_000], start=truth)
-        gaps = (f"{(best.loglik - each.score(x)) / n:.1e}" for each in (warm, fit))
-        rows.append([name, f"{seconds:.1f}", *gaps])
-    header = ["10M rows", "seconds", "gap of the first 100,000 rows' fit", "gap after one pass"]
+        best = emkit.fit(model, x, start=truth, tol=0, max_iter=10)
+        rows.append([name, f"{seconds:.1f}", f"{(best.loglik - fit.score(x)) / n:.1e}"])
+    header = ["10M rows", "CPU seconds", "gap after one pass"]
     publish("large-data", "online", header, rows, setting())
 
 
