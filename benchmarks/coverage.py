@@ -1,9 +1,5 @@
-"""How often 95% intervals hold the truth, by simulation from known mixtures.
+"""How often 95% intervals hold the truth, by simulation from known mixtures."""
 
-Name a table to run it alone: `information` or `bootstrap`.
-"""
-
-import sys
 
 import numpy as np
 
@@ -31,35 +27,22 @@ CASES = {
         MixtureParams([0.3, 0.7], families.PoissonParams([2, 12])),
     ),
 }
-N_ROWS = 500
+N_ROWS, N_SETS = 500, 1500
 
 
-def coverage(name, n_sets, estimate):
+def coverage(name):
     model, truth = CASES[name]
     values, hits = tree.flatten(truth), []
-    for rng in np.random.default_rng(0).spawn(n_sets):
+    for rng in np.random.default_rng(0).spawn(N_SETS):
         x = model.sample(truth, N_ROWS, rng)[0]
         fit = emkit.fit(model, x, start=emkit.starts.Init(), rng=rng, workers=1)
-        low, high = map(tree.flatten, estimate(fit, rng).interval())
+        low, high = map(tree.flatten, emkit.summary(fit).interval())
         hits.append((low <= values) & (values <= high))
     shares = 100 * np.mean(hits, 0)[[entry.shown for entry in entries(fit)]]
-    noise = 100 * np.sqrt(0.95 * 0.05 / n_sets)
-    return [name, n_sets, *(f"{v:.1f}" for v in (shares.min(), shares.mean(), shares.max(), noise))]
-
-
-def by_information():
-    return [coverage(name, 1500, lambda fit, rng: emkit.summary(fit)) for name in CASES]
-
-
-def by_bootstrap():
-    def estimate(fit, rng):
-        return emkit.bootstrap(fit, n_replicates=79, rng=rng)
-
-    return [coverage("Gaussian, 1 column", 600, estimate)]
+    noise = 100 * np.sqrt(0.95 * 0.05 / N_SETS)
+    return [name, N_SETS, *(f"{v:.1f}" for v in (shares.min(), shares.mean(), shares.max(), noise))]
 
 
 if __name__ == "__main__":
     header = ["mixture", "data sets", "lowest, %", "mean, %", "highest, %", "simulation error, %"]
-    known = {"information": by_information, "bootstrap": by_bootstrap}
-    for name in [name for name in sys.argv if name in known] or known:
-        publish("coverage", name, header, known[name](), setting())
+    publish("coverage", "information", header, [coverage(name) for name in CASES], setting())

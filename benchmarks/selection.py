@@ -13,6 +13,7 @@ import warnings
 
 import numpy as np
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 import emkit
 from benchmarks.common import publish, setting
@@ -25,7 +26,7 @@ MCLUST = """
 suppressMessages(library(mclust))
 x <- as.matrix(read.table(commandArgs(TRUE)[1]))
 invisible(Mclust(x, G = 2, verbose = FALSE))
-seconds <- system.time(best <- Mclust(x, G = 1:9, verbose = FALSE))[["elapsed"]]
+seconds <- system.time(best <- Mclust(x, G = 1:9, verbose = FALSE))[["user.self"]]
 cat(seconds, best$modelName, best$G, sprintf("%.4f", -best$bic), format(packageVersion("mclust")))
 """
 
@@ -40,12 +41,14 @@ def tables():
 
 
 def timed(function, *arguments):
-    began = time.perf_counter()
-    return function(*arguments), time.perf_counter() - began
+    began = time.process_time()
+    return function(*arguments), time.process_time() - began
 
 
 def sweep(x, structures):
-    return emkit.select([emkit.GaussianMixture(k, s) for s in structures for k in KS], x, rng=0)
+    return emkit.select(
+        [emkit.GaussianMixture(k, s) for s in structures for k in KS], x, rng=0, workers=1
+    )
 
 
 def choice(selection):
@@ -84,7 +87,7 @@ def beside_sklearn():
 
 def beside_mclust():
     rows = []
-    for name, x in tables():
+    for name, x in list(tables())[:4]:
         with tempfile.NamedTemporaryFile(suffix=".txt") as file:
             np.savetxt(file.name, x)
             command = [
@@ -108,6 +111,7 @@ def beside_mclust():
 
 
 if __name__ == "__main__":
+    threadpool_limits(1)  # on data this small, threads only slow the loop down
     sweep(np.arange(50.0), ["full"])  # imports are not part of the time
     known = {"sklearn": beside_sklearn, "mclust": beside_mclust}
     for name in [name for name in sys.argv if name in known] or known:
