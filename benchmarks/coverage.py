@@ -1,6 +1,5 @@
 """How often 95% intervals hold the truth, by simulation from known mixtures."""
 
-
 import numpy as np
 
 import emkit

@@ -35,7 +35,7 @@ def restore(rows: Rows, filled: Array) -> Any:
     columns = [_decoded(column, levels.get(j)) for j, column in enumerate(x.T)]
     source = whole._origin
     if type(source).__name__ in ("DataFrame", "Series"):
-        return _like_frame(source, columns, np.isnan(whole.x).any(0) & ~np.isnan(x).all(0))
+        return _like_frame(source, columns, (np.isnan(whole.x) & ~np.isnan(x)).any(0))
     table = np.column_stack(columns) if levels else x
     is_flat = isinstance(source, np.ndarray | list) and np.ndim(source[0]) == 0
     return table[:, 0] if is_flat and len(columns) == 1 else table

@@ -109,6 +109,7 @@ class Rows:
         if not good.all():
             rule = f"Use {'whole' if whole else 'finite'} numbers"
             rule += f" from {lowest:g} up." if np.isfinite(lowest) else "."
+            rule += " A label of -1 is unknown." * (argument == "labels")
             _refuse(table.values, ~good, table.names, argument, rule)
         return table
 

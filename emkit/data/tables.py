@@ -56,7 +56,7 @@ def column_keys(source: Any) -> list[Any] | None:
         return list(source)
     if hasattr(source, "column_names"):
         return list(source.column_names)
-    if hasattr(source, "columns") and hasattr(source, "to_numpy"):
+    if hasattr(source, "to_numpy") and hasattr(source, "columns"):
         return list(source.columns)
     fields = source.dtype.names if isinstance(source, np.ndarray) else None
     return list(fields) if fields else None
@@ -96,15 +96,20 @@ def _matrix(source: Any, argument: str) -> np.ndarray[Any, Any]:
 
 
 def _encode(column: np.ndarray[Any, Any], place: str) -> tuple[Any, tuple[str, ...]]:
-    """A column as numbers; if it holds any text, as codes for its sorted distinct values."""
+    """A column as numbers; if it holds anything else, as codes for its sorted distinct texts.
+
+    So intervals and dates can be categories, and do no harm in a column that a fit does not use.
+    """
     if column.dtype.kind in "fiub":
         return column, ()
+    if column.dtype.kind in "Mm":
+        column = np.where(np.isnat(column), "", column.astype(str))
     if column.dtype.kind not in "OUST":
         raise DataError(f"{place} holds {column.dtype} values. Convert them to real numbers.")
     cells = (column.astype(str) if column.dtype.kind == "S" else column).tolist()
     try:
         present = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
-        is_text = any(isinstance(cell, str) for cell in present)
+        is_text = any(isinstance(cell, str) or not hasattr(cell, "__float__") for cell in present)
         texts = tuple(sorted(set(map(str, present)))) if is_text else ()
         code = {text: float(i) for i, text in enumerate(texts)}
         number = {cell: code[str(cell)] if is_text else float(cell) for cell in present}

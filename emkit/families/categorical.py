@@ -67,12 +67,14 @@ class Categorical(Shares):
         return categories
 
     def axis_labels(self, rows: Rows) -> dict[str, Any]:
-        if len(set(rows.frame)) > 1:
-            return {}
+        if len(set(rows.frame)) > 1:  # no one heading fits, so each column lists its own
+            listed = (", ".join(map(str, c[:8])) + ", ..." * (len(c) > 8) for c in rows.frame)
+            return {"column": tuple(map("{} ({})".format, rows.columns, listed))}
         return {"category" if len(rows.frame) > 1 else "column": rows.frame[0]}
 
     def check(self, rows: Rows) -> None:
         rows.refuse(rows.x > np.floor(rows.x), "A category is a text or a whole number.")
+        rows.refuse(abs(rows.x) >= 2.0**53, "Codes from 2^53 up run together. Pass them as text.")
         if rows.frame is not None:
             for j, known in enumerate(rows.frame):
                 column = rows.select([j])

@@ -14,10 +14,11 @@ from emkit.families.cellwise import Cellwise, Sums, by_row
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.priors import Beta, GammaPrior, prior_field
-from emkit.families.support import margin
+from emkit.families.support import margin, margin_of_trials
 from emkit.protocols import Array
 
 WHOLE = "Counts must be whole numbers from 0 to 2^53."
+LOG_ZERO = log_probability(np.zeros(()))
 
 
 def not_counts(x: Array) -> NDArray[np.bool_]:
@@ -110,7 +111,8 @@ class Bernoulli(Cellwise):
         return not_counts(rows.x) | (rows.x > 1)
 
     def natural(self, params: BinomialParams) -> tuple[Array, Array]:
-        log_failure = log_probability(1 - params.probs)
+        with np.errstate(divide="ignore"):  # 1 - probs would round a rare event away
+            log_failure = np.maximum(np.log1p(-params.probs), LOG_ZERO)
         return log_failure, log_probability(params.probs) - log_failure
 
     def estimate(self, sums: Sums) -> BinomialParams:
@@ -155,6 +157,10 @@ class Binomial(Bernoulli):
 
     def log_base(self, x: Array, size: Array) -> Any:
         return log_factorial(size) - log_factorial(x) - log_factorial(size - x)
+
+    def loosen(self, params: BinomialParams, counts: Array) -> Any:
+        low, high = (margin_of_trials(counts, p) for p in (params.probs, 1 - params.probs))
+        return self.admit(BinomialParams(params.probs.clip(low, 1 - high)))
 
     def points(self, rows: Rows) -> Array:
         return (rows.x + 0.5) / (self.size(rows) + 1)

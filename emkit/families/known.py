@@ -24,7 +24,7 @@ class Box:
 
 
 def _numbers(value: Any) -> Any:
-    if not np.isfinite(np.asarray(value, dtype=float)).all():
+    if np.asarray(value).dtype.kind not in "fiub" or not np.isfinite(value).all():
         raise ValueError(f"A PointMass or a Uniform takes finite numbers, not {value!r}.")
     return np.asarray(value, dtype=float).tolist()
 

@@ -16,6 +16,7 @@ from emkit.families.counts import WHOLE, log_factorial, not_counts, trials_to_dr
 from emkit.families.kernel import log_probability, project, weighted_sums
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.shares import Shares
+from emkit.families.support import margin_of_trials
 from emkit.protocols import Array
 
 NO_TOTAL = "A multinomial with missing cells needs each row's total: pass Rows(x, trials=...)."
@@ -42,6 +43,7 @@ class Multinomial(Shares):
     """
 
     fixed: Fixed = fixed_field(MultinomialParams)
+    _margin = staticmethod(margin_of_trials)
 
     def check(self, rows: Rows) -> None:
         if rows.x.shape[1] < 2 or (rows.trials is not None and np.ptp(rows.trials, 1).any()):

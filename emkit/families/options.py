@@ -32,14 +32,24 @@ def fixed_field(params: type, *names: str) -> Any:
                     f"fixed has {name!r}, but takes only {', '.join(allowed)} here. A family and "
                     "its model each take their own `fixed`."
                 )
-            values, (low, high) = np.asarray(value, dtype=float), fields[name]["bounds"]
+            values, (low, high) = numbers(value, f"fixed: {name}"), fields[name]["bounds"]
             if (np.isinf(values) | (values < low) | (values > high)).any():
                 rule = f"finite, from {low:g} to {high:g}, or NaN where free"
                 raise ValueError(f"fixed: {name} must be {rule}.")
             fixed[name] = values.tolist()  # a copy, which prints and compares as plain data
         return fixed or None
 
-    return attrs.field(default=None, kw_only=True, hash=False, converter=convert)
+    def text(fixed: Fixed) -> str:  # to compare by, since NaN differs from itself
+        return repr(sorted((fixed or {}).items()))
+
+    return attrs.field(default=None, kw_only=True, eq=text, hash=False, converter=convert)
+
+
+def numbers(value: Any, what: str) -> Array:
+    try:
+        return np.asarray(value, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be a number or an array of them, not {value!r}.") from None
 
 
 def spread(value: Any, shape: tuple[int, ...], what: str) -> Array:

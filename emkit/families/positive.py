@@ -154,7 +154,11 @@ class Gamma(Cellwise):
     def flaws(self, stats: Sums, params: GammaParams) -> Iterator[Flaw]:
         is_free = free(self.fixed, "shapes", params.shapes)
         collapsed = _by_component((params.shapes >= MAX_SHAPE) & is_free, stats)
-        yield Flaw(collapsed, "collapsed onto one value. Use fewer components, or a prior.")
+        message = (
+            "collapsed onto one value, or to a spread under 3e-5 of its mean. Use fewer "
+            "components, a prior, or for so narrow a cluster a Gaussian."
+        )
+        yield Flaw(collapsed, message)
         sizes = stats.values[..., 0, :]
         if sizes.shape[-2] > 1 and is_free.any():  # on a log scale, a gamma is roughly normal
             means, shapes = (a.reshape(sizes.shape) for a in (self.mean(params), params.shapes))

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from emkit.families.kernel import log_probability, proportions
-from emkit.families.options import spread
+from emkit.families.options import numbers, spread
 from emkit.protocols import Array
 
 
@@ -26,7 +26,7 @@ def _number(least: float, default: Any = attrs.NOTHING, above: bool = False) -> 
 
 
 def _plain(value: Any) -> Any:
-    return np.asarray(value, dtype=float).tolist()
+    return numbers(value, "A prior's setting").tolist()
 
 
 def prior_field(kind: type) -> Any:

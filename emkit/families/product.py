@@ -83,6 +83,7 @@ class Product(Composite):
         owner: dict[str | int, str] = {}
         for columns, _ in self.parts:
             for name in columns:
+                name = str(name) if str(name) in given else name  # a frame's labels may be numbers
                 if name not in (range(len(given)) if isinstance(name, int) else given):
                     raise DataError(f"x lacks column {name!r}, which the Product names. Add it.")
                 column = given[name] if isinstance(name, int) else name

@@ -18,6 +18,7 @@ class Shares:
     broadcasts: ClassVar[bool] = True
     discrete: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = True
+    _margin = staticmethod(margin)
 
     def __repr__(self) -> str:
         return options.brief(self)
@@ -42,7 +43,7 @@ class Shares:
         return attrs.evolve(params, probs=priors.simplex(params.probs, None, self._held(params)))
 
     def loosen(self, params: Any, counts: Array) -> Any:
-        least = margin(counts, params.probs) / params.probs.shape[-1]
+        least = self._margin(counts, params.probs) / params.probs.shape[-1]
         probs = priors.simplex(np.maximum(params.probs, least), None, self._held(params))
         return attrs.evolve(params, probs=probs)
 

@@ -22,11 +22,10 @@ from emkit.errors import DataError
 from emkit.families import degrees
 from emkit.families.gaussian import Gaussian, GaussianParams, kernel, missing
 from emkit.families.gaussian.moments import Moments
+from emkit.families.gaussian.survey import SAMPLE
 from emkit.families.kernel import weighted_sums
 from emkit.families.options import Fixed, brief, fixed_field, spread
 from emkit.protocols import Array, Flaw
-
-AS_GAUSSIAN = {"locations": "means", "scale_matrices": "covariances"}
 
 
 @attrs.frozen(eq=False)
@@ -53,6 +52,14 @@ class StudentTStats(NamedTuple):
     unevenness: Array  # (k,): the sum of resp * (u - 1 - log u)
 
 
+@attrs.frozen(repr=False)
+class _Normal(Gaussian):
+    """A Gaussian that takes `fixed`, and reports mistakes in it, under the t's names."""
+
+    _names: ClassVar[tuple[str, str]] = ("locations", "scale_matrices")
+    fixed: Fixed = attrs.field(default=None, kw_only=True)
+
+
 class _Ready(NamedTuple):
     kernel: kernel.Kernel
     dfs: Array
@@ -65,6 +72,14 @@ def _as_df(df: Any) -> Any:
     if values.dtype.kind not in "fiu" or not ((values > 0) & (values <= 1e6)).all():
         raise ValueError(f"df must be 'free', 'shared', or numbers above 0 up to 1e6, not {df!r}.")
     return values.tolist()
+
+
+def _tamed(rows: Rows) -> Rows:
+    """The rows with wild values drawn in, for starts: one such value would set every scale."""
+    sample = np.vstack([rows.thinned(SAMPLE).x, rows.frame.centre])
+    low, high = np.nanquantile(sample, [0.02, 0.98], axis=0, method="nearest")
+    reach = np.where(high > low, 10 * (high - low), np.inf)
+    return rows.replace(x=rows.x.clip(low - reach, high + reach))
 
 
 @attrs.frozen(repr=False)
@@ -85,7 +100,7 @@ class StudentT:
     covariance: str = "full"
     df: Any = attrs.field(default="free", kw_only=True, converter=_as_df, hash=False)
     prior: Any = attrs.field(default=None, kw_only=True)
-    fixed: Fixed = fixed_field(StudentTParams, *AS_GAUSSIAN)
+    fixed: Fixed = fixed_field(StudentTParams, *_Normal._names)
     _normal: Gaussian = attrs.field(init=False, repr=False, eq=False)
     broadcasts: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
@@ -93,12 +108,12 @@ class StudentT:
     __repr__ = brief
 
     def __attrs_post_init__(self) -> None:
-        fixed = {AS_GAUSSIAN[name]: value for name, value in (self.fixed or {}).items()}
-        normal = Gaussian(self.covariance, prior=self.prior, fixed=fixed)
+        normal = _Normal(self.covariance, prior=self.prior, fixed=self.fixed)
         object.__setattr__(self, "_normal", normal)
 
     def init(self, rows: Rows, k: int) -> StudentTParams:
-        return StudentTParams.of(self._normal.init(rows, k), self._hold(np.full(k, 10.0)))
+        normal = self._normal.init(_tamed(rows.thinned(SAMPLE)), k)
+        return StudentTParams.of(normal, self._hold(np.full(k, 10.0)))
 
     def precompute(self, rows: Rows, params: StudentTParams) -> _Ready:
         return _Ready(self._normal.precompute(rows, params.normal), params.dfs)
@@ -183,6 +198,9 @@ class StudentT:
         x: Array = params.locations[labels] + noise
         return x
 
+    def points(self, rows: Rows) -> Array:
+        return _tamed(rows).x
+
     # The rest is the Gaussian's
 
     @property
@@ -190,6 +208,7 @@ class StudentT:
         return self._normal.exchangeable and np.ndim(self.df) == 0
 
     def sketch(self, rows: Rows, blank: StudentTParams, resp: Array) -> StudentTParams:
+        rows = _tamed(rows) if rows.has_blanks else rows
         return StudentTParams.of(self._normal.sketch(rows, blank.normal, resp), blank.dfs)
 
     def log_prior(self, params: StudentTParams) -> Any:

@@ -52,6 +52,15 @@ def margin(counts: Array, like: Array) -> Array:
     return np.reshape(0.2 / (counts + 1), counts.shape + (1,) * (like.ndim - counts.ndim))
 
 
+def margin_of_trials(counts: Array, like: Array) -> Array:
+    """The same where a row holds many trials, and a real probability can be far below `margin`.
+
+    It stays under every component's estimate that is not zero, or rare events would all look alike.
+    """
+    rarest: Array = like.min(counts.ndim - 1, keepdims=True, where=like > 1e-17, initial=1)
+    return np.minimum(margin(counts, like), 0.2 * rarest)
+
+
 def adds_up(family: Any, rows: Rows, k: int) -> bool:
     """False for a family whose statistics grow with the rows, as a GLM's do."""
     if hasattr(family, "adds_up"):

@@ -40,6 +40,11 @@ class Components:
     _family: Any = attrs.field(init=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
+        if isinstance(self.family, str | list | dict):
+            raise TypeError(
+                f"A family is an object such as emkit.families.Poisson(), not {self.family!r}. "
+                "Unlike([...]) joins families over components, and Product({...}) over columns."
+            )
         object.__setattr__(self, "_family", as_family(self.family))
 
     def _ask(self, method: str, default: Any, *arguments: Any) -> Any:

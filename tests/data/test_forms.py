@@ -154,3 +154,28 @@ def test_collapsing_keeps_every_row_and_its_count(x):
     rows = collapse(Rows(x))
     again = np.repeat(rows.x, 1 if rows.weights is None else rows.weights.astype(int), 0)
     assert sorted(map(str, again)) == sorted(map(str, x))
+
+
+def test_a_product_reads_a_number_as_a_label_before_a_position():
+    frame = pd.DataFrame({1: [1, 2, 3], 0: [10, 20, 30]})
+    parts = families.Product({0: families.Poisson(), 1: families.Gaussian()})
+    result = emkit.fit(emkit.Mixture(parts, 1), frame, rng=0)
+    assert result.params.components[0].rates == pytest.approx([20])
+
+
+def test_intervals_and_dates_are_categories_and_are_printed():
+    days = pd.to_datetime(["2020-01-01", None, "2020-01-01", "2020-01-02"])
+    frame = pd.DataFrame({"age": pd.cut([1, 2, 3, 9], [0, 5, 10]), "day": days})
+    result = emkit.fit(emkit.Mixture(families.Categorical(), 1), frame, rng=0)
+    np.testing.assert_allclose(result.params.components.probs, [[[3 / 4, 1 / 4], [2 / 3, 1 / 3]]])
+    assert "age ((0, 5], (5, 10])" in str(result)
+
+
+@pytest.mark.parametrize("make", [lambda frame: frame, pl.from_pandas])
+def test_columns_that_a_fit_does_not_use_come_back_as_they_were(make):
+    table = pd.DataFrame(HOLED[:2], columns=NAMES).assign(
+        id=pd.array([2**60 + 1, None], "Int64"), day=pd.to_datetime([None, "2020-01-01"])
+    )
+    filled = fit(pd.DataFrame(HOLED, columns=NAMES)).impute(make(table))
+    assert filled[["id", "day"]].equals(make(table)[["id", "day"]])
+    assert not np.isnan(np.asarray(filled[NAMES])).any()

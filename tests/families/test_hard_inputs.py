@@ -214,3 +214,64 @@ def test_a_gaussian_beside_a_point_mass_gets_none_of_its_rows():
     fit = emkit.fit(Mixture(family, 2), Y * Z, start=ONE)
     assert fit.params.weights[1] == pytest.approx(Z.mean())
     assert fit.params.components[1].covariances.item() == pytest.approx(Y[Z == 1].var())
+
+
+@pytest.mark.parametrize("form", ["successes", "failures", "multinomial"])
+def test_rare_events_in_a_billion_trials_are_told_apart(form):
+    rng, n = np.random.default_rng(0), 10**9
+    events = rng.poisson(10 + 20 * rng.integers(0, 2, 200))
+    family, x = {
+        "successes": (families.Binomial(), events),
+        "failures": (families.Binomial(), n - events),
+        "multinomial": (families.Multinomial(), np.c_[events, n - events]),
+    }[form]
+    limit = emkit.fit(Mixture(families.Poisson(), 2), events, start={"rates": [10, 30]})
+    fit = emkit.fit(Mixture(family, 2), Rows(x, trials=n), start=emkit.starts.KMeans(), rng=0)
+    assert fit.converged
+    assert fit.loglik == pytest.approx(limit.loglik, abs=0.01)
+
+
+def test_a_tiny_probability_keeps_its_digits_in_the_log_of_a_failure():
+    model = Mixture(families.Binomial(fixed={"probs": 1e-14}), 1)
+    fit = emkit.fit(model, Rows([0], trials=10**14), rng=0)
+    assert fit.loglik == pytest.approx(-1, abs=1e-9)
+
+
+@pytest.mark.parametrize("blank", [0, 0.1])
+def test_a_wild_value_takes_no_t_component(blank):
+    rng = np.random.default_rng(0)
+    groups = np.arange(120) % 2
+    x = rng.normal(size=(120, 2)) + 8 * groups[:, None]
+    x[rng.random(120) < blank, 1] = np.nan
+    model, start = Mixture(families.StudentT(), 2), emkit.starts.KMeans()
+    fit = emkit.fit(model, np.r_[x, [[999_999_999, 0]]], start=start, rng=0)
+    assert fit.converged
+    assert (fit.predict(x) == groups).all()
+
+
+def test_codes_that_floats_would_merge_are_refused():
+    with pytest.raises(DataError, match=r"row 1 .* as text"):
+        emkit.fit(Mixture(families.Categorical(), 1), [5, 2**53, 2**53 + 1])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: "poisson", r"families\.Poisson\(\)"),
+        (lambda: [families.Poisson(), families.Gamma()], "Unlike"),
+        (lambda: families.PointMass("a"), "finite numbers"),
+        (lambda: families.Poisson(fixed={"rates": "a"}), "fixed: rates must be a number"),
+        (lambda: families.Poisson(prior=("a", 1)), "must be a number"),
+        (lambda: families.StudentT(fixed={"locations": [1, 2, 3]}), "fixed: locations has shape"),
+        (lambda: families.StudentT(fixed={"scale_matrices": -1}), "scale_matrices must be sym"),
+    ],
+)
+def test_a_slip_in_a_family_is_named_in_its_own_words(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        emkit.fit(Mixture(make(), 2), Y)
+
+
+def test_models_with_free_entries_in_fixed_compare_by_value():
+    a, b, c = (emkit.BinomialMixture(2, fixed={"probs": [p, np.nan]}) for p in (0.5, 0.5, 0.4))
+    assert a == b != c
+    assert hash(a) == hash(b)

@@ -54,6 +54,7 @@ class Gaussian:
     broadcasts: ClassVar[bool] = True
     discrete: ClassVar[bool] = False
     takes_missing: ClassVar[bool] = True
+    _names: ClassVar[tuple[str, str]] = ("means", "covariances")  # the keys of `fixed`
     __repr__ = brief
 
     @covariance.validator
@@ -127,19 +128,20 @@ class Gaussian:
         return None if self.prior is None else params.prior
 
     def _held(self, params: GaussianParams) -> Held | None:
-        return Held.of(self.fixed, *params.means.shape[-2:]) if self.fixed else None
+        k, d = params.means.shape[-2:]
+        return Held.of(self.fixed, k, d, self._names) if self.fixed else None
 
     def _hold(self, params: GaussianParams) -> GaussianParams:
         held = self._held(params)
         if held is None:
             return params
-        held.check(self._structure(params.means).diagonal)
+        held.check(self._structure(params.means).diagonal, self._names)
         means, covariances = map(put, held, (params.means, params.covariances))
         return attrs.evolve(params, means=means, covariances=covariances)
 
     @property
     def exchangeable(self) -> bool:
-        alike = {"means": (0,), "covariances": (0, 2)}  # the ranks that have no component axis
+        alike = dict(zip(self._names, [(0,), (0, 2)], strict=True))  # ranks with no component axis
         return all(np.ndim(value) in alike[name] for name, value in (self.fixed or {}).items())
 
     # Reading data and starts
@@ -206,8 +208,9 @@ class Gaussian:
         return 4 * survey.EPS * (stats.sums[..., 0] * each).sum(-1)
 
     def n_params(self, params: GaussianParams) -> int:
-        held = Held.of(self.fixed, *params.means.shape)
-        covariances = self._structure(params.means).n_params(len(held.free), params.means.shape[1])
+        k, d = params.means.shape
+        held = Held.of(self.fixed, k, d, self._names)
+        covariances = self._structure(params.means).n_params(len(held.free), d)
         return int(np.isnan(held.means).sum()) + covariances
 
     def impute(self, rows: Rows, params: GaussianParams, resp: Array) -> Array:
