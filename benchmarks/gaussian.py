@@ -3,6 +3,7 @@
 python -m benchmarks.gaussian [speed] [memory] [--write]
 """
 
+import os
 import sys
 import tracemalloc
 import warnings
@@ -31,6 +32,9 @@ SHAPES = [  # rows, columns, components, covariance
     (10_000, 100, 3, "full"),
 ]
 TINY = (272, 2, 2, "full")
+
+# With XLA's default scheduler, gmmx deadlocks on two cores at 128 columns.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_enable_concurrency_optimized_scheduler=false")
 
 
 def problem(n, d, k, spread=2.0):

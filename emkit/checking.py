@@ -59,7 +59,7 @@ def _check_movement(paths: list[list[Any]]) -> None:
     """A parameter that starts at random is not fixed, so the M-step must move it."""
     named = [[tree.named_leaves(params) for params in path] for path in paths]
     for name in named[0][0] if named else ():
-        values = [[leaves.get(name) for leaves in path] for path in named]
+        values = [[leaves.get(name, ()) for leaves in path] for path in named]
         is_random = any(not np.array_equal(path[0], values[0][0]) for path in values)
         if is_random and all(np.array_equal(path[0], path[-1]) for path in values):
             finding = f"m_step never changed `{name or 'params'}`, so it does not find Q's maximum"

@@ -7,6 +7,7 @@ complete-data standard errors, so nothing depends on units.
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -109,11 +110,14 @@ class Chart:
     def _trials(self) -> Iterator[tuple[Any, Array]]:
         """Small changes to the statistics that between them move every free parameter."""
         rng, end = self._rng, 0
-        for leaf in map(np.asarray, tree.leaves(self.stats)):
+        again = functools.cache(lambda: tree.leaves(self.problem.e_step(self.params).stats))
+        for place, leaf in enumerate(map(np.asarray, tree.leaves(self.stats))):
             index = np.arange(end, end := end + leaf.size).reshape(leaf.shape)
             sizes = 1e-3 * np.where(leaf == 0, 1e-12, leaf).astype(float)
             if leaf.size > 8 * len(self.centre) + 64:  # a value for each row, as a GLM keeps
-                for _ in range(len(self.centre) + 2):
+                # Leave the data itself alone: its products with the rest would bend the chart.
+                is_data = np.may_share_memory(leaf, again()[place])
+                for _ in range(0 if is_data else len(self.centre) + 2):
                     yield index.ravel(), (sizes * rng.standard_normal(leaf.shape)).ravel()
             else:
                 mirror = index.mT if self._needs_symmetry(leaf, index) else index

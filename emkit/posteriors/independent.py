@@ -15,6 +15,8 @@ from emkit.protocols import Array
 # denormal numbers out, and means that no M-step divides zero by zero for an emptied component.
 LOG_TINY = -300.0
 TINY = float(np.exp(LOG_TINY))
+# The C library's exp takes a branch of its own at zero, and a mispredicted branch doubles its cost.
+ALMOST_ZERO = -(2.0**-53)
 
 
 @attrs.define(eq=False)
@@ -38,12 +40,19 @@ class Independent:
 
     def mean(self, beta: float = 1.0) -> tuple[Array, Any]:
         if beta != 1:
-            resp, log_sums = softmax(beta * self.log_joint)
-            return resp, self._total(log_sums) / beta
+            resp, log_sum = self._softmax(beta * self.log_joint)
+            return resp, log_sum / beta
         if self._untempered is None:
-            resp, log_sums = softmax(self.log_joint)
-            self._untempered = resp, self._total(log_sums)
+            self._untempered = self._softmax(self.log_joint)
         return self._untempered
+
+    def _softmax(self, log_joint: Array) -> tuple[Array, Any]:
+        resp, top, sums = _normalize(log_joint)
+        if self.weights is not None or sums.size < 2048:
+            return resp, self._total(top + np.log(sums))
+        # Each sum lies between 1 and k, so 32 of them can share one logarithm.
+        products = np.multiply.reduceat(sums, np.arange(0, sums.shape[-1], 32), -1)
+        return resp, self._total(top) + self._total(np.log(products))
 
     def mode(self) -> tuple[Array, Any]:
         labels, top = argmax(self.log_joint)
@@ -76,14 +85,21 @@ class Independent:
 
 def softmax(log_joint: Array) -> tuple[Array, Array]:
     """Normalised exponentials along axis -2, and the logarithms of their sums."""
-    top = np.maximum.reduce(log_joint, -2, keepdims=True)
-    resp = log_joint - top
-    resp.clip(LOG_TINY, 0.0, out=resp)
-    np.exp(resp, out=resp)
-    sums = np.add.reduce(resp, -2, keepdims=True)
-    resp *= np.reciprocal(sums)
-    top += np.log(sums, out=sums)
-    return resp, top[..., 0, :]
+    resp, top, sums = _normalize(log_joint)
+    return resp, top + np.log(sums)
+
+
+def _normalize(log_joint: Array) -> tuple[Array, Array, Array]:
+    top = np.maximum.reduce(log_joint, -2)
+    resp = exponentiate(log_joint - top[..., None, :])
+    sums = np.add.reduce(resp, -2)
+    resp *= 1 / sums[..., None, :]
+    return resp, top, sums
+
+
+def exponentiate(logs: Array) -> Array:
+    """exp of values that are at most zero, in place, and no less than `TINY`."""
+    return np.exp(logs.clip(LOG_TINY, ALMOST_ZERO, out=logs), out=logs)
 
 
 def argmax(scores: Array) -> tuple[NDArray[Any], Array]:

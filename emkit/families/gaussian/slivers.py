@@ -42,5 +42,4 @@ def find_twins(params: GaussianParams) -> NDArray[np.bool_]:
             spreads[*batch, i],
         )
         close[*batch, i, j] = (np.abs(first - second) < 1e-5 * np.outer(scale, scale)).all()
-    twins: NDArray[np.bool_] = close.any(-1)
-    return twins
+    return np.asarray(close.any(-1))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from emkit.posteriors.independent import LOG_TINY
+from emkit.posteriors.independent import exponentiate
 from emkit.protocols import Array
 
 LOWEST = np.finfo(float).min  # subtracted in place of -inf, which would give NaN
@@ -34,7 +34,7 @@ class Scaled:
 
     @staticmethod
     def rescale(v: Array, axis: Any) -> Array:
-        v *= np.reciprocal(np.add.reduce(v, axis, keepdims=True))
+        v *= 1 / np.add.reduce(v, axis, keepdims=True)
         return v
 
     def push(self, v: Array, out: Array) -> None:
@@ -113,5 +113,5 @@ class Logs(Best):
         top, sums = np.maximum(out, LOWEST), np.zeros(out.shape)
         for span, term in self.terms(v):
             term -= top[..., span, :]
-            sums[..., span, :] += np.exp(term.clip(LOG_TINY, 0.0, out=term), out=term)
+            sums[..., span, :] += exponentiate(term)
         out += np.log(sums, out=sums)

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emkit.posteriors.independent import LOG_TINY, softmax
+from emkit.posteriors.independent import exponentiate, softmax
 from emkit.posteriors.markov import banded
 from emkit.posteriors.markov.algebra import LOWEST, Logs, Scaled
 from emkit.posteriors.markov.blocks import TILE, Grid, Map, recur
 from emkit.protocols import Array
 
-# Densities are floored at exp(LOG_TINY) of a step's largest. That is far below LEAK squared, the
+# Densities are floored at TINY of a step's largest. That is far below LEAK squared, the
 # price of a detour through the best state, so the floor changes nothing either.
 LEAK = 1e-55
 NEGLIGIBLE = 1e-15
@@ -53,7 +53,7 @@ def relative(log_density: Array) -> tuple[Array, Any]:
 
 def _densities(log_density: Array) -> tuple[Array, Any]:
     density, offset = relative(log_density)
-    return np.exp(density.clip(LOG_TINY, 0.0, out=density), out=density), offset
+    return exponentiate(density), offset
 
 
 def _scaled(
@@ -76,7 +76,7 @@ def _scaled(
         filtered, future = density[steps] * ahead[steps], density[steps] * behind[steps]
         evidence = np.add.reduce(filtered, -2, keepdims=True)
         resp = np.multiply(filtered, behind[steps], out=behind[steps])
-        scale = np.reciprocal(np.add.reduce(resp, -2, keepdims=True))
+        scale = 1 / np.add.reduce(resp, -2, keepdims=True)
         resp *= scale
         scale[1:] /= evidence[:-1]
         np.copyto(scale, 0.0, where=unlinked[steps])
