@@ -86,6 +86,7 @@ nav:
       - benchmarks/selection.md
       - benchmarks/coverage.md
       - benchmarks/large-data.md
+      - benchmarks/stress.md
   - Reference:
       - emkit: api/emkit.md
       - emkit.families: api/families.md
