@@ -80,7 +80,7 @@ def _check_batches(problem: Problem, steps: list[Step]) -> None:
         ),
     }
     for method, (together, apart) in results.items():
-        if _mismatch(np.array(together), np.array(apart)) is not None:
+        if not np.allclose(together, apart, 1e-4, 1e-2):  # a batch may be in single precision
             raise ModelCheckError(
                 f"The model says it broadcasts, but {method} mixes candidates up."
             )

@@ -90,7 +90,8 @@ class Extras(Protocol):
     broadcasts: bool
     """True if every method takes trees with an extra first axis, one entry a candidate.
 
-    `complete_loglik` must also take that axis on only one of its two arguments.
+    `complete_loglik` must also take that axis on only one of its two arguments. A batch's
+    E-step serves to rank its candidates, and may be done in single precision.
     """
 
     sequential: bool

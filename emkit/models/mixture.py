@@ -16,7 +16,7 @@ from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
 from emkit.execution import map_chunks
 from emkit.families import Binomial, Gaussian, options, priors, support
-from emkit.families.kernel import log_probability
+from emkit.families.kernel import log_probability, row_sums
 from emkit.models.components import Components
 from emkit.posteriors import Independent
 from emkit.posteriors.independent import TINY, argmax, softmax
@@ -92,9 +92,9 @@ class Mixture(Components):
         rows = self._rows(data)
         ready = params.ready if isinstance(params, _Precomputed) else params.components
         log_joint, collect = self._evaluate(rows, ready)
-        log_joint += log_probability(params.weights)[..., None]
+        log_joint += log_probability(params.weights)[..., None].astype(log_joint.dtype)
         return Independent(
-            log_joint, lambda resp: MixtureStats(resp.sum(-1), collect(resp)), rows.weights
+            log_joint, lambda resp: MixtureStats(row_sums(resp), collect(resp)), rows.weights
         )
 
     def log_prior(self, params: MixtureParams) -> Any:
@@ -147,7 +147,10 @@ class Mixture(Components):
         return support.adds_up(self._family, rows, self.k)
 
     def precompute(self, data: Any, params: MixtureParams) -> MixtureParams:
-        ready = self._ask("precompute", params.components, self._rows(data), params.components)
+        rows = self._rows(data)
+        ready = self._ask("precompute", params.components, rows, params.components)
+        if params.weights.ndim > 1:
+            ready = self._ask("coarsen", ready, rows, ready)
         return _Precomputed(params.weights, params.components, ready)
 
     def subsample(self, data: Any, size: int, rng: Generator) -> Rows:

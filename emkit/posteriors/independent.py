@@ -51,7 +51,7 @@ class Independent:
         if self.weights is not None or sums.size < 2048:
             return resp, self._total(top + np.log(sums))
         # Each sum lies between 1 and k, so 32 of them can share one logarithm.
-        products = np.multiply.reduceat(sums, np.arange(0, sums.shape[-1], 32), -1)
+        products = np.multiply.reduceat(sums, np.arange(0, sums.shape[-1], 32), -1, float)
         return resp, self._total(top) + self._total(np.log(products))
 
     def mode(self) -> tuple[Array, Any]:
@@ -77,10 +77,12 @@ class Independent:
         return shares
 
     def summarize(self, resp: Array) -> Any:
-        return self.collect(resp if self.weights is None else resp * self.weights)
+        return self.collect(
+            resp if self.weights is None else resp * self.weights.astype(resp.dtype, copy=False)
+        )
 
     def _total(self, by_row: Array) -> Any:
-        return np.add.reduce(by_row if self.weights is None else by_row * self.weights, -1)
+        return np.add.reduce(by_row if self.weights is None else by_row * self.weights, -1, float)
 
 
 def softmax(log_joint: Array) -> tuple[Array, Array]:
@@ -99,7 +101,8 @@ def _normalize(log_joint: Array) -> tuple[Array, Array, Array]:
 
 def exponentiate(logs: Array) -> Array:
     """exp of values that are at most zero, in place, and no less than `TINY`."""
-    return np.exp(logs.clip(LOG_TINY, ALMOST_ZERO, out=logs), out=logs)
+    least = LOG_TINY if logs.itemsize == 8 else -80.0  # single precision ends at exp(-87)
+    return np.exp(logs.clip(least, ALMOST_ZERO, out=logs), out=logs)
 
 
 def argmax(scores: Array) -> tuple[NDArray[Any], Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import tree
-from emkit.algorithms import Anderson
+from emkit.algorithms import EM, Anderson
 from emkit.ascent import check_ascent
 from emkit.errors import DegenerateError, MonotonicityError
 from emkit.execution import Limits, Problem, Step
@@ -18,6 +18,7 @@ from emkit.protocols import Array
 from emkit.runner import climb
 
 MOMENTUM = 0.8
+DOUBT = 0.01  # nats
 
 
 class Standing(NamedTuple):
@@ -125,7 +126,9 @@ def _together(problem: Problem, params: Any, size: int, n_passes: int) -> tuple[
     """
     previous = _e_step(problem, params, size, None)
     step = _e_step(problem, problem.m_step(previous.stats, previous.params), size, previous)
-    check_ascent(problem, previous, step, 1)
+    falls = previous.objective - step.objective
+    if falls.max() > DOUBT:  # a batch may be rounded coarsely, so take that step again alone
+        climb(problem, EM(), tree.take(previous.params, falls.argmax()), Limits(0, 1))
     for _ in range(n_passes - 2):
         previous, step = step, _e_step(problem, _push(problem, previous, step), size, step)
     params = _push(problem, previous, step)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Rows
 from emkit.errors import DataError
-from emkit.families.gaussian import kernel, missing, moments, redundancy, survey
+from emkit.families.gaussian import kernel, missing, moments, redundancy, rough, survey
 from emkit.families.gaussian.estimation import Estimator
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
@@ -94,9 +94,14 @@ class Gaussian:
     def precompute(self, rows: Rows, params: GaussianParams) -> kernel.Kernel:
         return kernel.build(params, rows.frame.centre, self._structure(params.means).diagonal)
 
+    def coarsen(self, rows: Rows, ready: kernel.Kernel) -> kernel.Kernel | rough.Rough:
+        return ready if rows.has_blanks else rough.Rough(ready)
+
     def evaluate(
-        self, rows: Rows, params: GaussianParams | kernel.Kernel
+        self, rows: Rows, params: GaussianParams | kernel.Kernel | rough.Rough
     ) -> tuple[Array, Callable[[Array], Moments]]:
+        if isinstance(params, rough.Rough):
+            return rough.evaluate(rows, params.exact)
         ready = params if isinstance(params, kernel.Kernel) else self.precompute(rows, params)
         if not rows.has_blanks:
             return kernel.evaluate(rows, ready)

@@ -7,7 +7,7 @@
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,14 @@ class Kernel(NamedTuple):
     coefficients: Array  # natural parameters (k, m), or whitening maps (k, d, d + 1)
     anchors: Array
     far: NDArray[np.bool_] | None  # (k,): the components that have anchors of their own
+    cancellation: Any = None  # (k,), about the centre
+
+    def take(self, index: Any) -> "Kernel":
+        """Some of the components."""
+        components = Whitened(*(part[index] for part in self.components))
+        if self.far is None:
+            return Kernel(components, self.coefficients[index], self.anchors, None)
+        return Kernel(components, self.coefficients[index], self.anchors[index], self.far[index])
 
 
 def is_wide(d: int, k: int, diagonal: bool) -> bool:
@@ -55,23 +63,28 @@ def about(components: Whitened, centre: Array) -> Kernel:
 
 def build(params: GaussianParams, centre: Array, diagonal: bool) -> Kernel:
     components = Whitened.of(params, diagonal)
-    shared = about(components, centre)
+    coefficients = about(components, centre).coefficients
     variances = params.covariances.diagonal(0, -2, -1)
     limit = CANCELLATION if params.means.ndim == 2 else BATCH_CANCELLATION
-    if diagonal:  # the same test, from terms that are at hand
-        far = components.log_peak - shared.coefficients[..., 0] > limit / 2
+    if diagonal:  # the same, from terms that are at hand
+        sizes = 2 * (components.log_peak - coefficients[..., 0])
     else:
-        far = cancellation(components, variances, centre) > limit
+        sizes = cancellation(components, variances, centre)
+    far = sizes > limit
     if not np.count_nonzero(far):
-        return shared
+        return Kernel(components, coefficients, centre, None, sizes)
     # Anchors sit on a coarse grid, so that they stay put while a component settles.
     grid = 8.0 ** np.ceil(np.log2(variances) / 6)
     anchors = np.where(far[..., None], np.round(params.means / grid) * grid, centre)
-    return shared._replace(anchors=anchors, far=far)
+    return Kernel(components, coefficients, anchors, far, sizes)
+
+
+def features(rows: Rows, diagonal: bool) -> Array:
+    return rows.memo("features", lambda rows: moments.features(rows.x, rows.frame.centre, diagonal))
 
 
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
-    components, coefficients, anchors, far = kernel
+    components, coefficients, anchors, far, _ = kernel
     centre, floor = rows.frame.centre, rows.frame.floor
     k, d = components.means.shape[-2:]
     wide = is_wide(d, k, components.diagonal)
@@ -79,10 +92,8 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
         linear = rows.memo("linear", lambda rows: moments.with_ones(rows.x, centre))
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)
     else:
-        features = rows.memo(
-            "features", lambda rows: moments.features(rows.x, centre, components.diagonal)
-        )
-        log_density = project(coefficients, features)
+        quadratic = features(rows, components.diagonal)
+        log_density = project(coefficients, quadratic)
     apart = [] if far is None else list(zip(*np.nonzero(far), strict=True))
     for j in apart:
         log_density[j] = _centred_log_density(rows.x, *(part[j] for part in components))
@@ -92,7 +103,7 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
             sums = np.array([_sums(linear, r, False) for r in resp.reshape(-1, len(rows))])
             sums = sums.reshape(*resp.shape[:-1], -1)
         else:
-            sums = weighted_sums(resp, features)
+            sums = weighted_sums(resp, quadratic)
         for j in apart:
             sums[j] = _sums(rows.x, resp[j], components.diagonal, anchors[j])
         return Moments(sums, anchors, floor)
