@@ -2,18 +2,15 @@
 
 import contextlib
 import contextvars
-import functools
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from emkit import tree
-from emkit.execution import heap
+from emkit.execution import blas, heap
 
 C = TypeVar("C")
 R = TypeVar("R")
@@ -48,8 +45,12 @@ def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
             waiting.clear()  # after an error or Ctrl-C, the other threads stop too
             _team.reset(token)
 
+    def assist() -> None:
+        with blas.one_thread():
+            work()
+
     pool, workers = team
-    others = [pool.submit(work) for _ in range(min(workers, len(chunks)) - 1)]
+    others = [pool.submit(assist) for _ in range(min(workers, len(chunks)) - 1)]
     try:
         work()
     finally:
@@ -93,39 +94,9 @@ def threads(workers: int | None) -> Iterator[None]:
     if workers is None:
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         workers = min(len(cores) if cores else os.cpu_count() or 1, 8)
-    with _tuning, ThreadPoolExecutor(max(workers - 1, 1)) as pool:
+    with blas.one_thread(), heap.kept(), ThreadPoolExecutor(max(workers - 1, 1)) as pool:
         token = _team.set((pool, workers) if workers > 1 else None)
         try:
             yield
         finally:
             _team.reset(token)
-
-
-class _Tuning:
-    """BLAS's threads and the heap are global: the first fit sets them, the last restores them."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    @functools.cached_property
-    def _controller(self) -> Any:
-        heap.raise_thresholds()
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit = self._controller.limit(limits=1, user_api="blas")
-                heap.override_environment(True)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
-                heap.override_environment(False)
-
-
-_tuning = _Tuning()
