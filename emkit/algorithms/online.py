@@ -13,6 +13,12 @@ from emkit.execution import Limits, Problem, Step
 from emkit.execution.feed import Feed
 
 positive = [validators.instance_of(int), validators.ge(1)]
+DRIFT = 0.25  # nats a unit: the least change of fit that suggests sorted rows
+STREAK = 8  # minibatches in a row that must show it, lest an outlier be the cause
+SORTED = (
+    "Later rows drew OnlineEM far from those that it warmed up on: the batches are not in random "
+    "order, or hold a wild outlier. Shuffle them, or give emkit.Batches to the default algorithm."
+)
 
 
 class State(NamedTuple):
@@ -23,6 +29,8 @@ class State(NamedTuple):
     average: Any  # of the statistics, since their frame last moved
     seen: float  # units
     loglik: float  # summed over those units, each under the iterate that it met
+    start: Step  # on the warm-up rows
+    streak: int = 0  # of minibatches that the start fits far worse than the iterate
     moved: float = 0.0  # `seen`, when the frame last moved
     earlier: Any = None  # the estimate at that time
 
@@ -58,7 +66,7 @@ class OnlineEM:
             raise TypeError("OnlineEM cannot be part of another algorithm. Pass it to emkit.fit.")
         if problem.is_stream and self.epochs > 1:
             raise DataError("An iterator can be read only once. Use epochs=1, or emkit.Batches.")
-        state = start = self.begin(problem, params)
+        state = self.begin(problem, params)
         passes = (problem.minibatches(self.batch_size) for _ in range(self.epochs))
         step, shown = self.report(problem, state), state.seen
         left = limits.max_iter
@@ -74,13 +82,13 @@ class OnlineEM:
         step = self.report(problem, state)
         if not problem.is_stream:
             step = problem.e_step(step.params)
-            _check_order(problem, start, step)
+            _check_order(problem, state.start, step)
         yield step._replace(ascent=False, final=True)
 
     def begin(self, feed: Feed, params: Any) -> State:
         step, units = feed.sample.e_step(params), _units(feed.sample, feed.sample_rows)
         stats = _scaled(step.stats, 1 / units)
-        return State(params, stats, stats, units, float(step.loglik))
+        return State(params, stats, stats, units, float(step.loglik), step)
 
     def update(self, feed: Feed, state: State, part: Problem, n_rows: int) -> State:
         """Take in one minibatch."""
@@ -94,6 +102,8 @@ class OnlineEM:
             state = state._replace(stats=stats, average=stats, moved=state.seen, earlier=earlier)
         window = _units(feed.sample, feed.sample_rows)
         size = self.batch_size * window / feed.sample_rows  # a full minibatch, in units
+        if feed.is_stream and (state.streak or seen % (2 * STREAK * size) < units):
+            state = state._replace(streak=_streak(feed, state, part, step, units))
         t = (1 + window / size) ** (1 / self.decay) + (seen - window) / size
         share = max(1 - (1 - t**-self.decay) ** (units / size), units / (seen - state.moved))
         weight = (seen**3 - state.seen**3) / (seen**3 - state.moved**3)
@@ -134,15 +144,24 @@ def _scaled(stats: Any, factor: float) -> Any:
     return tree.map(lambda leaf: leaf * factor, stats)
 
 
-def _check_order(feed: Feed, start: State, end: Step) -> None:
-    """Batches in sorted order drag the fit along with them, and it ends worse than it began."""
+def _lost(feed: Feed, start: Step, params: Any) -> float:
+    """How much worse `params` fit the warm-up rows than the start does, in nats a unit."""
+    lost = start.loglik - feed.sample.e_step(params).loglik
     # By chance alone, the sample prefers its own fit by half a nat for each parameter.
-    lost = (start.loglik - feed.sample.e_step(end.params).loglik) * feed.sample_rows / start.seen
-    if (
-        lost > 10 + 2 * tree.flatten(end.params).size
-        and feed.e_step(start.params).loglik > end.loglik
-    ):
-        raise DataError(
-            "OnlineEM ended with a lower likelihood than it began with, so the batches are not in "
-            "random order. Shuffle them, or use the default algorithm, which takes any order."
-        )
+    chance = (10 + 2 * tree.flatten(params).size) / feed.sample_rows
+    return float(lost / _units(feed.sample, feed.sample_rows) - chance)
+
+
+def _check_order(feed: Feed, start: Step, end: Step) -> None:
+    """Batches in sorted order drag the fit along with them, and it ends worse than it began."""
+    if _lost(feed, start, end.params) > 0 and feed.e_step(start.params).loglik > end.loglik:
+        raise DataError(SORTED)
+
+
+def _streak(feed: Feed, state: State, part: Problem, step: Step, units: float) -> int:
+    """A stream cannot be scored again. It is sorted if old and new rows want different fits."""
+    if step.loglik - part.e_step(state.start.params).loglik < DRIFT * units:
+        return 0
+    if state.streak == STREAK and _lost(feed, state.start, state.params) > DRIFT:
+        raise DataError(SORTED)
+    return (state.streak + 1) % (STREAK + 1)

@@ -59,6 +59,20 @@ def test_sorted_batches_are_refused():
         emkit.fit(MODEL, batches, algorithm=ONLINE, start=START, rng=0)
 
 
+def test_a_sorted_stream_is_refused():
+    batches, stream = np.split(clusters(60_000, shuffled=False), 60), Stream(MODEL, ONLINE, rng=0)
+    with pytest.raises(DataError, match="not in random order"):
+        emkit.fit(MODEL, iter(batches), algorithm=ONLINE, rng=0)
+    with pytest.raises(DataError, match="not in random order"):
+        list(map(stream.update, batches))
+
+
+def test_heavy_tails_are_not_taken_for_a_sorted_stream():
+    x = np.random.default_rng(0).standard_t(2, (60_000, 2))
+    fit = emkit.fit(MODEL, iter(np.split(x, 60)), algorithm=ONLINE, start=starts.KMeans(), rng=0)
+    assert fit.n_units == len(x)
+
+
 @given(st.integers(1, 20_000), st.integers(64, 3000))
 def test_shuffling_visits_every_row_once(n, size):
     lots = list(_shuffled(n, size, np.random.default_rng(n)))
