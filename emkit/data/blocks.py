@@ -20,6 +20,8 @@ ABSENT = {"weights": 1.0, "labels": -1}  # what it means for a batch to lack the
 
 def shape(batch: Any) -> tuple[int, ...]:
     """The number of rows, and then the shape of a row; of the widest part, if there are several."""
+    if hasattr(type(batch), "__dask_graph__"):
+        raise DataError("A batch must be in memory. Pass a Dask array or frame to fit as it is.")
     if isinstance(batch, UnreadRows):
         parts = [part for part in batch.per_row().values() if hasattr(part, "shape")]
         return (len(batch.given["x"]), *max((part.shape[1:] for part in parts), key=np.prod))

@@ -21,12 +21,11 @@ def is_dask(data: Any) -> bool:
 
 def is_mapped(data: Any) -> bool:
     """Whether `data` is a memory-mapped array, or a view of one, longer than a few blocks."""
-    return (
-        isinstance(data, np.ndarray)
-        and isinstance(data.base, np.memmap | mmap.mmap)
-        and data.ndim > 0
-        and len(data) > 4 * block_size(data.shape)
-    )
+    if not (isinstance(data, np.ndarray) and data.ndim and len(data) > 4 * block_size(data.shape)):
+        return False
+    while isinstance(data, np.ndarray | memoryview):
+        data = data.base if isinstance(data, np.ndarray) else data.obj
+    return isinstance(data, mmap.mmap)
 
 
 def is_stored(data: Any) -> bool:

@@ -28,12 +28,15 @@ class Partitions(Source):
     def __init__(self, data: Any, tabular: bool):
         self.tabular, self.n_rows = tabular, None
         self._parts, self._sizes = _partition(data)
+        self._frame = data if is_dask(data) and not isinstance(data, da.Array) else None
         self._held: list[Any] = []
 
     @property
     def batches(self) -> Iterator[Any]:  # type: ignore[override]
         """For an online fit, which is sequential: the partitions come here, one at a time."""
-        return (dask.compute(part)[0] for part in self._held or self._parts)
+        if self._held:
+            return (_opened(future.result()) for future in self._held)
+        return (_opened(part.compute()) for part in self._parts)
 
     def fold(self, job: Job) -> Any:
         parts = self._hold()
@@ -57,7 +60,14 @@ class Partitions(Source):
 
     def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
         """A lazy Dask collection, partitioned as the data is."""
-        task = dask.delayed(functools.partial(_map, function, self.tabular))
+        answer = functools.partial(_map, function, self.tabular)
+        if self._frame is not None and (hasattr(like, "iloc") or np.ndim(like) == 1):
+            from dask.dataframe.utils import make_meta
+
+            # Only what is built on the frame's own expression is sure to line up with it later.
+            column = functools.partial(_column, answer, like)
+            return self._frame.map_partitions(column, meta=column(make_meta(self._frame)))
+        task = dask.delayed(answer)
         places = enumerate(zip(self._parts, self._firsts(), strict=True))
         results = [task(part, first, i, like) for i, (part, first) in places]
         if like is None:  # only a trial can tell the answer's type
@@ -98,7 +108,8 @@ def _partition(data: Any) -> tuple[list[Any], Any]:
     if isinstance(data, UnreadRows):
         return _partition_rows(data)
     if not isinstance(data, da.Array):
-        parts = data.to_delayed()
+        # Optimised in full, a frame's partitions may merge, and no longer match its other columns.
+        parts = data.simplify().to_delayed(optimize_graph=False)
         return parts, [np.nan] * len(parts)
     if not data.ndim:
         raise DataError("x must have shape (n,) or (n, d), not be a single number.")
@@ -184,3 +195,10 @@ def _map(function: Any, tabular: bool, part: Any, first: Any, number: int, like:
         if np.isnan(first):  # to count the earlier rows, the answer could not be lazy
             error.args = (f"In partition {number}, counting from its first row: {error}",)
         raise
+
+
+def _column(answer: Any, like: Any, part: Any, partition_info: Any = None) -> Any:
+    import pandas as pd
+
+    result = answer(part, np.nan, partition_info and partition_info["number"], like)
+    return result if hasattr(result, "iloc") else pd.Series(result, index=part.index)

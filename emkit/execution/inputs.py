@@ -36,15 +36,23 @@ class Batches:
     def _can_restart(self, _: Any, source: Any) -> None:
         if isinstance(source, Iterator):
             raise DataError(ONE_SHOT)
-        if hasattr(source, "shape") or not (callable(source) or isinstance(source, Iterable)):
-            raise DataError(
-                "Batches takes a list of batches, or a function that returns an iterator of them, "
-                f"not a {type(source).__name__}. Pass an array or a frame as it is."
-            )
+        if not callable(source):
+            _check_series(source)
 
     def __iter__(self) -> Iterator[Any]:
         source = self.source
-        return iter(source if isinstance(source, Iterable) else source())
+        return iter(source if isinstance(source, Iterable) else _check_series(source()))
+
+
+def _check_series(batches: Any) -> Any:
+    """A table can be iterated too, but its rows would be taken for batches of one column."""
+    if hasattr(batches, "shape") or isinstance(batches, str) or not isinstance(batches, Iterable):
+        raise DataError(
+            "Batches takes a list of batches, or a function that returns an iterator of them, "
+            f"not a {type(batches).__name__}. Pass an array or a frame to fit as it is, and a "
+            "Parquet file as Batches(pyarrow.parquet.ParquetFile(path).iter_batches)."
+        )
+    return batches
 
 
 def source_of(model: Any, data: Any, once: bool = False) -> Source | None:

@@ -101,6 +101,26 @@ def test_predictions_become_a_column_of_the_frame(expected):
     np.testing.assert_array_equal(frame.compute()["cluster"], expected.predict())
 
 
+def test_columns_of_many_parquet_files_stay_aligned(expected, tmp_path):
+    wide = FRAME.assign(c=0.0, d=0.0, e=0.0, w=np.arange(len(X)) % 3)
+    dd.from_pandas(wide, npartitions=8).to_parquet(tmp_path)
+    frame, kept = dd.read_parquet(tmp_path), wide[wide.a > 0]
+    frame = frame[frame.a > 0]
+    fit, loaded = (
+        emkit.fit(MODEL, Rows(f[["a", "b"]], weights=f["w"]), start=START, **STEPS)
+        for f in (frame, kept)
+    )
+    assert_same_fit(fit, loaded)
+    frame["cluster"] = expected.predict(frame[["a", "b"]])
+    np.testing.assert_array_equal(frame.compute()["cluster"], expected.predict(kept[["a", "b"]]))
+
+
+def test_lazy_batches_are_refused():
+    for batches in (partitioned(FRAME).partitions, partitioned(FRAME).to_delayed()):
+        with pytest.raises(DataError, match="must be in memory"):
+            emkit.fit(MODEL, emkit.Batches(list(batches)))
+
+
 def test_a_frame_is_imputed_lazily(expected):
     frame = FRAME.mask(np.random.default_rng(0).random(X.shape) < 0.1)
     filled = expected.impute(partitioned(frame)).compute()
@@ -112,8 +132,8 @@ def test_the_first_bad_row_is_named(expected):
     frame.iloc[[3999, 4000], 0] = np.inf
     with pytest.raises(DataError, match="column 'a', row 3999 is inf"):
         emkit.fit(MODEL, partitioned(frame))
-    with pytest.raises(DataError, match=r"partition 3, .* row 0 is inf"):
-        expected.predict(partitioned(frame)).blocks[3].compute()
+    with pytest.raises(DataError, match=r"partition 1, .* row 0 is inf"):
+        expected.predict(partitioned(frame[3999:4000])).compute()
     with pytest.raises(DataError, match="no rows"):
         emkit.fit(MODEL, ARRAY[:0])
 
@@ -127,6 +147,14 @@ def test_default_fit_on_a_cluster_agrees_within_the_tolerance(client):
     fit = emkit.fit(MODEL, ARRAY, start=emkit.starts.Search(effort=0.1), rng=0)
     assert fit.converged
     assert fit.loglik == pytest.approx(emkit.fit(MODEL, X, start=START).loglik, abs=2e-8)
+
+
+def test_an_online_fit_reads_from_a_cluster(client):
+    options = {"algorithm": emkit.OnlineEM(warm_up=1000), "start": START, "rng": 0}
+    weights = np.arange(len(X)) % 3
+    rows = Rows(da.from_array(X, (3000, 2)), weights=weights)
+    batches = emkit.Batches([Rows(X[i:][:3000], weights=weights[:3000]) for i in (0, 3000)])
+    assert_same_fit(emkit.fit(MODEL, rows, **options), emkit.fit(MODEL, batches, **options))
 
 
 class Failing(TwoMeans):

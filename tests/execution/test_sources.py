@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import emkit
 from emkit import Batches, DataError, GaussianMixture, Mixture, Rows, families, starts
+from emkit.data.stored import is_mapped
 from tests.execution.helpers import (
     START,
     STEPS,
@@ -220,6 +221,13 @@ def test_errors_name_the_first_bad_row_of_the_whole_input(fit, tmp_path):
                 use(data)
 
 
+def test_any_view_of_a_mapping_stays_on_disk(tmp_path):
+    x = mapped(X, tmp_path)
+    for view in (np.asarray(x)[1:].T[0], np.frombuffer(x.base, np.uint8)):
+        assert is_mapped(view)
+    assert not is_mapped(x.copy()[1:])
+
+
 def test_unusable_batches_are_refused(tmp_path):
     used_up = iter(pieces(X, 10))
     for data, message in [
@@ -228,6 +236,8 @@ def test_unusable_batches_are_refused(tmp_path):
         (Batches([X[:0]]), "no rows"),
         (Batches([X, X[:, :1]]), "same columns"),
         (Batches([Rows(X), Rows(X, trials=3)]), "differ in their trials"),
+        (Batches(lambda: X), "not a ndarray"),
+        (Batches(lambda: None), "not a NoneType"),
         (Batches([1.0, 2.0]), "A batch must be"),
         (Rows(mapped(X, tmp_path), weights=np.zeros(6000)), "all zero"),
         (Rows(mapped(X, tmp_path, "y"), weights=np.ones(6001)), r"weights has shape \(6001,\)"),
