@@ -38,12 +38,22 @@ class DistanceToLimit:
         if len(climb) < 3 or steps[-2].jump:
             return False
         # A jump stirs up the fast directions, whose rate then hides the slow one.
-        if any(step.jump for step in steps) and gain > max(self.tol * SLOWEST, noise):
+        if any(step.jump for step in steps):
+            if gain > max(self.tol * SLOWEST, noise):
+                return False
+        elif gain > noise and not _is_steady(climb):
             return False
         # One step's gain can drown in rounding long before a slow climb is over, so a span of
         # many steps must agree.
         spans = {1, max(1, len(climb) // 16)}
         return all(_remaining(climb, span, noise) <= self.tol for span in spans)
+
+
+def _is_steady(climb: Sequence[float]) -> bool:
+    """Whether the gains have a rate. As a fast direction dies out, a slow one can surface, or the
+    way off a saddle."""
+    gains = np.diff(climb[-4:])
+    return len(gains) == 3 and gains[2] * gains[0] <= 2 * gains[1] ** 2
 
 
 def _remaining(climb: Sequence[float], span: int, noise: float) -> float:
