@@ -40,6 +40,7 @@ class Sums:
 class _Natural(NamedTuple):
     values: list[Array]  # each (k, d)
     shared: Array  # (k, 2): the coefficients of a size that all columns share, and of log_base
+    params: Any
 
 
 class Cellwise:
@@ -83,6 +84,14 @@ class Cellwise:
     def size(self, rows: Rows) -> Any:
         return 1.0
 
+    def cancels(self, rows: Rows, params: Any) -> bool:
+        """Whether the natural form loses so many digits that `log_density` should replace it."""
+        return False
+
+    def log_density(self, x: Array, size: Any, params: Any) -> Any:
+        """Of each cell, under one component's parameters."""
+        raise NotImplementedError
+
     # The methods of a `Family`
 
     def check(self, rows: Rows) -> None:
@@ -98,16 +107,21 @@ class Cellwise:
         values = self._natural(params, rows.x.shape[1])
         shared = np.ones((*values[0].shape[:-1], 2))
         shared[..., 0] = values[0].sum(-1)
-        return _Natural(values, shared)
+        return _Natural(values, shared, params)
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Sums]]:
-        natural, first = params if isinstance(params, _Natural) else self.precompute(rows, params)
-        blocks = rows.memo("cells", self._blocks)
-        if len(blocks[0]) > 2:
-            first = np.concatenate([natural[0], first[..., 1:]], -1)
-        log_density = project(first, blocks[0])
-        for coefficients, block in zip(natural[1:], blocks[1:], strict=True):
-            log_density += project(coefficients, block)
+        ready = params if isinstance(params, _Natural) else self.precompute(rows, params)
+        (natural, first, params), blocks = ready, rows.memo("cells", self._blocks)
+        if first.ndim == 2 and self.cancels(rows, params):  # a batch's candidates are only ranked
+            each = (tree.take(params, j) for j in range(len(first)))
+            cells = (self.log_density(rows.x, self.size(rows), one) for one in each)
+            log_density = np.array([part.sum(1, where=~np.isnan(rows.x)) for part in cells])
+        else:
+            if len(blocks[0]) > 2:
+                first = np.concatenate([natural[0], first[..., 1:]], -1)
+            log_density = project(first, blocks[0])
+            for coefficients, block in zip(natural[1:], blocks[1:], strict=True):
+                log_density += project(coefficients, block)
         return log_density, lambda resp: self._collect(rows, resp, blocks)
 
     def m_step(self, stats: Sums, params: Any) -> Any:

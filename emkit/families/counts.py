@@ -14,6 +14,7 @@ from emkit.families.cellwise import Cellwise, Sums, by_row
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.priors import Beta, GammaPrior, prior_field
+from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.support import margin, margin_of_trials
 from emkit.protocols import Array
 
@@ -65,6 +66,12 @@ class Poisson(Cellwise):
 
     def natural(self, params: PoissonParams) -> tuple[Array, Array]:
         return -params.rates, log_probability(params.rates)
+
+    def cancels(self, rows: Rows, params: PoissonParams) -> bool:
+        return bool(params.rates.max() > LARGE)
+
+    def log_density(self, x: Array, size: Any, params: PoissonParams) -> Any:
+        return log_poisson(x, params.rates)
 
     def estimate(self, sums: Sums) -> PoissonParams:
         size, events = map(np.abs, sums)
@@ -157,6 +164,13 @@ class Binomial(Bernoulli):
 
     def log_base(self, x: Array, size: Array) -> Any:
         return log_factorial(size) - log_factorial(x) - log_factorial(size - x)
+
+    def cancels(self, rows: Rows, params: BinomialParams) -> bool:
+        return rows.memo("cancels", lambda rows: bool(self.size(rows).max() > LARGE))
+
+    def log_density(self, x: Array, size: Array, params: BinomialParams) -> Any:
+        failures = log_poisson(size - x, size * (1 - params.probs))
+        return log_poisson(x, size * params.probs) + failures - log_poisson(size, size)
 
     def loosen(self, params: BinomialParams, counts: Array) -> Any:
         low, high = (margin_of_trials(counts, p) for p in (params.probs, 1 - params.probs))

@@ -15,6 +15,7 @@ from emkit.families.cellwise import EPS
 from emkit.families.counts import WHOLE, log_factorial, not_counts, trials_to_draw
 from emkit.families.kernel import log_probability, project, weighted_sums
 from emkit.families.options import Fixed, fixed_field
+from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.shares import Shares
 from emkit.families.support import margin_of_trials
 from emkit.protocols import Array
@@ -69,13 +70,17 @@ class Multinomial(Shares):
         self, rows: Rows, params: MultinomialParams
     ) -> tuple[Array, Callable[[Array], Array]]:
         counts = rows.memo("counts", _counts).T
-        log_density = project(log_probability(params.probs), counts)
-        log_density += rows.memo("log_base", _log_base)
+        if params.probs.ndim == 2 and rows.memo("most", lambda rows: _totals(rows).max()) > LARGE:
+            log_density = np.array([_without_cancelling(rows, probs) for probs in params.probs])
+        else:
+            log_density = project(log_probability(params.probs), counts)
+            log_density += rows.memo("log_base", _log_base)
+            if rows.has_blanks:
+                log_density += _rest(rows) * np.log(params.probs @ np.isnan(rows.x.T) + 1e-200)
         if not rows.has_blanks:
             return log_density, lambda resp: weighted_sums(resp, counts)
         blank, rest = 1.0 * np.isnan(rows.x.T), _rest(rows)
         merged = project(params.probs, blank) + 1e-200
-        log_density += rest * np.log(merged)
 
         def collect(resp: Array) -> Array:
             shared_out = params.probs * weighted_sums(resp * rest / merged, blank)
@@ -96,7 +101,7 @@ class Multinomial(Shares):
         return len(rows.columns)
 
     def points(self, rows: Rows) -> Array:
-        total = np.nansum(rows.x, 1) + _rest(rows)
+        total = _totals(rows)
         return np.sqrt(rows.x / np.where(total > 0, total, np.nan)[:, None])
 
     def impute(self, rows: Rows, params: MultinomialParams, resp: Array) -> Array:
@@ -107,7 +112,7 @@ class Multinomial(Shares):
         return np.where(blank, shares * _rest(rows)[:, None], rows.x)
 
     def given(self, rows: Rows) -> dict[str, Any]:
-        return {"trials": _counts(rows).sum(1) + _rest(rows)}
+        return {"trials": _totals(rows)}
 
     def sample(
         self,
@@ -129,8 +134,17 @@ def _rest(rows: Rows) -> Array:
     return np.zeros(len(rows)) if rows.trials is None else rows.trials[:, 0] - np.nansum(rows.x, 1)
 
 
-def _log_base(rows: Rows) -> Array:
-    counts, rest = _counts(rows), _rest(rows)
-    base: Array = log_factorial(counts.sum(1) + rest) - log_factorial(rest)
-    base -= log_factorial(counts).sum(1)
-    return base
+def _totals(rows: Rows) -> Any:
+    return _counts(rows).sum(1) + _rest(rows)
+
+
+def _log_base(rows: Rows) -> Any:
+    cells = log_factorial(_counts(rows)).sum(1)
+    return log_factorial(_totals(rows)) - log_factorial(_rest(rows)) - cells
+
+
+def _without_cancelling(rows: Rows, probs: Array) -> Any:
+    """Each row's log-density under one component."""
+    totals, blank = _totals(rows), np.isnan(rows.x)
+    cells = log_poisson(rows.x, totals[:, None] * probs).sum(1, where=~blank)
+    return cells + log_poisson(_rest(rows), totals * (blank @ probs)) - log_poisson(totals, totals)

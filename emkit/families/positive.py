@@ -15,6 +15,7 @@ from emkit.families.gaussian import GaussianParams
 from emkit.families.gaussian.slivers import find_slivers
 from emkit.families.options import Fixed, fixed_field, free, held
 from emkit.families.priors import GammaPrior, prior_field
+from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.support import SLIVER
 from emkit.protocols import Array, Flaw
 
@@ -70,8 +71,13 @@ class Exponential(Cellwise):
         return np.log(params.rates), -params.rates
 
     def estimate(self, sums: Sums) -> ExponentialParams:
-        rates = _rates(self.prior, *map(np.abs, sums))
-        return ExponentialParams(rates if self.prior else np.minimum(rates, sums.frame))
+        return ExponentialParams(_rates(self.prior, *map(np.abs, sums)))
+
+    def m_step(self, stats: Sums, params: ExponentialParams | None) -> Any:
+        # To pull a start back to the guard would lower the likelihood.
+        most = np.maximum(stats.frame, 0 if params is None else params.rates)
+        rates = self.estimate(stats).rates
+        return self.admit(ExponentialParams(rates if self.prior else np.minimum(rates, most)))
 
     def flaws(self, stats: Sums, params: ExponentialParams) -> Iterator[Flaw]:
         collapsed = (params.rates >= stats.frame) & free(self.fixed, "rates", params.rates)
@@ -126,6 +132,12 @@ class Gamma(Cellwise):
 
         shapes, rates = params.shapes, params.rates
         return shapes * np.log(rates) - gammaln(shapes), -rates, shapes - 1
+
+    def cancels(self, rows: Rows, params: GammaParams) -> bool:
+        return bool(params.shapes.max() > LARGE)
+
+    def log_density(self, x: Array, size: Any, params: GammaParams) -> Any:
+        return log_poisson(params.shapes, params.rates * x) + np.log(params.shapes / x)
 
     def estimate(self, sums: Sums) -> GammaParams:
         """Solve digamma(shape) = log(rate) + mean(log x), with the best rate for each shape.
