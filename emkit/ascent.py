@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emkit import tree
-from emkit.errors import DegenerateError, MonotonicityError
+from emkit.errors import DataError, DegenerateError, MonotonicityError
 from emkit.execution import Problem, Step
 
 SLACK = 1e-12  # relative: what rounding can do to a sum of many logarithms
@@ -36,6 +36,11 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
         return tree.take(values, int(np.argmin(good))) if np.ndim(good) else values
 
     if before is None:
+        if first_bad(value) == -np.inf:
+            raise DataError(
+                "The data is impossible at the start: its likelihood is zero. Use another start, "
+                "or free a probability that is fixed at zero."
+            )
         cause = "the start is not valid, or e_step cannot evaluate it"
         raise MonotonicityError(0, np.nan, float(first_bad(value)), None, cause)
     model, stats, params = problem.model, first_bad(before.stats), first_bad(before.params)
@@ -61,4 +66,6 @@ def slack(problem: Problem, step: Step) -> Any:
     q = np.nan_to_num(problem.q(step.stats, step.params), posinf=0, neginf=0)
     model = problem.model
     own = model.rounding(step.stats, step.params) if hasattr(model, "rounding") else 0.0
+    # A probability near 1 adds nothing to either, but it is rounded once for each unit.
+    own = own + 4 * np.finfo(float).eps * (problem.n_units or 0)
     return SLACK * (1 + abs(step.objective) + abs(q)) + own

@@ -29,6 +29,11 @@ class Layout:
     @classmethod
     def of(cls, rows: Rows, redundant: dict[int, str]) -> "Layout":
         """The layout of `rows`, less the `redundant` columns, each of which has its reason."""
+        if not 1e-3 <= rows.n_units <= 1e18:  # tolerances are in nats, and draws in 64 bits
+            raise DataError(
+                f"weights average {rows.n_units / len(rows):.3g}, but they are frequencies, and "
+                "must add up to between 0.001 and 1e18 rows. Rescale them to average 1."
+            )
         kept = tuple(j for j in range(len(rows.columns)) if j not in redundant)
         notes = tuple(
             f"Column {rows.columns[j]!r} {reason}, so it is left out: the parameters and the "

@@ -25,6 +25,7 @@ from emkit.families.gaussian.moments import Moments
 from emkit.families.gaussian.survey import SAMPLE
 from emkit.families.kernel import weighted_sums
 from emkit.families.options import Fixed, brief, fixed_field, spread
+from emkit.families.support import usual_range
 from emkit.protocols import Array, Flaw
 
 
@@ -77,9 +78,7 @@ def _as_df(df: Any) -> Any:
 def _tamed(rows: Rows) -> Rows:
     """The rows with wild values drawn in, for starts: one such value would set every scale."""
     sample = np.vstack([rows.thinned(SAMPLE).x, rows.frame.centre])
-    low, high = np.nanquantile(sample, [0.02, 0.98], axis=0, method="nearest")
-    reach = np.where(high > low, 10 * (high - low), np.inf)
-    return rows.replace(x=rows.x.clip(low - reach, high + reach))
+    return rows.replace(x=rows.x.clip(*usual_range(sample)))
 
 
 @attrs.frozen(repr=False)
@@ -206,6 +205,9 @@ class StudentT:
     @property
     def exchangeable(self) -> bool:
         return self._normal.exchangeable and np.ndim(self.df) == 0
+
+    def simplest(self, n_columns: int) -> "StudentT":
+        return attrs.evolve(self, covariance=self._normal.simplest(n_columns).covariance)
 
     def sketch(self, rows: Rows, blank: StudentTParams, resp: Array) -> StudentTParams:
         rows = _tamed(rows) if rows.has_blanks else rows

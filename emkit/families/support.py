@@ -9,6 +9,7 @@ from emkit.data import Rows
 from emkit.protocols import Array
 
 SLIVER = "rests on a few rows and may be spurious."
+TWIN = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 
 
 def ask(family: Any, method: str, default: Any, *arguments: Any) -> Any:
@@ -59,6 +60,13 @@ def margin_of_trials(counts: Array, like: Array) -> Array:
     """
     rarest: Array = like.min(counts.ndim - 1, keepdims=True, where=like > 1e-17, initial=1)
     return np.minimum(margin(counts, like), 0.2 * rarest)
+
+
+def usual_range(sample: Array) -> tuple[Array, Array]:
+    """Each column's middle 96%, widened by ten times its length. A value beyond that is wild."""
+    low, high = np.nanquantile(sample, [0.02, 0.98], axis=0, method="nearest")
+    reach = np.where(high > low, 10 * (high - low), np.inf)
+    return low - reach, high + reach
 
 
 def adds_up(family: Any, rows: Rows, k: int) -> bool:

@@ -174,18 +174,34 @@ class Components:
                 flaw = flaw._replace(where=np.pad(flaw.where, padding))
             yield flaw
 
+    def _twins(self, counts: Array, stats: Any, components: Any) -> Flaw:
+        """Components that repeat an earlier one, which makes a mixture a saddle or smaller."""
+        twins, table = np.zeros(counts.shape, bool), self._by_component(components)
+        if counts.ndim == 1 and table is not None:
+            q = self._family.complete_loglik
+            close = (abs(table[:, None] - table) <= 1e-7 * abs(table)).all(-1)
+            for i, j in np.argwhere(np.tril(close, -1)):  # beside a large offset, close may differ
+                merged = tree.take(components, np.where(np.arange(self.k) == i, j, range(self.k)))
+                twins[i] |= q(stats, components) - q(stats, merged) < 1e-9 * counts[i]
+        return Flaw(twins, support.TWIN)
+
+    def _by_component(self, components: Any) -> Array | None:
+        """A row of parameters for each component, if they come in that form."""
+        leaves = tree.leaves(components)
+        if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
+            return None
+        return np.hstack([np.reshape(leaf, (self.k, -1)) for leaf in leaves])
+
     def _n_params(self, components: Any) -> int:
         return int(require(self._family, "n_params", "Counting parameters")(components))
 
     def _order(self, rows: Rows, components: Any) -> NDArray[np.intp] | None:
         """By the family's first parameter, rising: for a Gaussian, the first column's mean."""
-        leaves = tree.leaves(components)
+        table = self._by_component(components)
         labelled = rows.labels is not None and rows.labels.max() >= 0
-        if labelled or not getattr(self._family, "exchangeable", True):
+        if table is None or labelled or not getattr(self._family, "exchangeable", True):
             return None
-        if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
-            return None
-        return np.lexsort(np.reshape(leaves[0], (self.k, -1)).T[:8][::-1])
+        return np.lexsort(table.T[:8][::-1])
 
     def _impute(self, rows: Rows, components: Any, resp: Array) -> Array:
         """`rows.x` with its blanks filled in, given the responsibilities (k, n)."""

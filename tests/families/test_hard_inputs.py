@@ -112,6 +112,16 @@ def test_far_or_tight_lines_are_each_their_own_least_squares_fit(p, apart, tight
         np.testing.assert_allclose(fit.params.components.coefs[j, 1:], coefs[1:], 1e-6)
 
 
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_wild_covariate_leaves_the_other_line_free(p):
+    x = COVARIATES[:, :p].copy()
+    x[np.argmin(Z), 0] = 1e9
+    y = (6 * Z - 3) * x[:, 0] + np.random.default_rng(0).normal(0, 0.3, len(Z))
+    fit = emkit.fit(Mixture(REGRESSION, 2), Rows(y, covariates=x), rng=0)
+    assert fit.converged
+    np.testing.assert_allclose(np.sort(fit.params.components.coefs[:, 1]), [-3, 3], 0.03)
+
+
 def test_a_covariate_that_is_constant_within_a_component_does_no_harm():
     data = Rows(Y + 50 * Z, covariates=np.column_stack([COVARIATES, Z * (COVARIATES[:, 0] > 0)]))
     fit = emkit.fit(Mixture(REGRESSION, 2), data, start=ONE)

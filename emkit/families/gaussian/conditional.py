@@ -10,6 +10,8 @@ So the complete-data kernel runs on z, and these classes correct its results at 
 depends only on the missing cells. All components, of all candidates, lie along one axis, K.
 """
 
+from typing import Any
+
 import numpy as np
 
 from emkit import linalg
@@ -19,9 +21,13 @@ from emkit.families.gaussian.moments import LOG_2PI, Whitened
 from emkit.families.kernel import project, weighted_sums
 from emkit.protocols import Array
 
+THIN = 1e6  # a loss of precision in P, beyond which one component alone takes a slower route
+
 
 class Uncorrelated:
     """Diagonal covariances: a row's other cells say nothing of the missing ones."""
+
+    thin = False
 
     def __init__(self, rows: Rows, filled: Rows, components: Whitened):
         d = rows.x.shape[1]
@@ -64,6 +70,8 @@ class Correlated:
         slopes = np.ascontiguousarray((affine[..., 1:].mT @ affine).transpose(1, 2, 0))
         negated = -slopes
         self.k = k = len(affine)
+        whitener = affine[0, :, 1:]
+        self.thin = k == 1 and (whitener**2 > THIN * whitener.diagonal() ** 2).any()
         g = np.empty((len(self.known), k))
         for j, cells in found.spans:
             np.matmul(self.known[cells], negated[j], out=g[cells])
@@ -75,7 +83,10 @@ class Correlated:
         self.covariances = []
         for group in found.groups:
             m, _, n_patterns = group.blocks.shape
-            roots, log_det = _inverse_roots(precision.take(group.blocks, 0))
+            if self.thin:
+                roots, log_det = _inverse_roots_by_qr(whitener, group.blocks[0] % self.d)
+            else:
+                roots, log_det = _inverse_roots(precision.take(group.blocks, 0))
             self.volumes[group.rows] = ((m * LOG_2PI - log_det) / 2).take(group.patterns, 0)
             self.covariances.append(np.einsum("capk,cbpk->abpk", roots, roots))
             pull, means = (part[group.cells].reshape(m, -1, k) for part in (g, self.means))
@@ -138,6 +149,13 @@ def _known(x: Array, origin: Array, found: gaps.Gaps) -> Array:
 
 def _by_component(array: Array) -> Array:
     return np.ascontiguousarray(array.T)
+
+
+def _inverse_roots_by_qr(whitener: Array, columns: Any) -> tuple[Array, Array]:
+    """`_inverse_roots` for the patterns `columns`, (m, p), without forming P = W'W."""
+    upper: Any = np.linalg.qr(whitener[:, columns].transpose(2, 0, 1), mode="r")
+    log_det = np.log(linalg.diagonal(upper) ** 2).sum(1)
+    return np.linalg.inv(upper).T[..., None], log_det[:, None]
 
 
 def _inverse_roots(blocks: Array) -> tuple[Array, Array]:

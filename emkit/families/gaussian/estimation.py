@@ -12,6 +12,7 @@ from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, su
 from emkit.families.gaussian.prior import Prior
 from emkit.families.gaussian.slivers import find_slivers, find_twins
 from emkit.families.gaussian.structures import Structure, times
+from emkit.families.support import SLIVER, TWIN
 from emkit.protocols import Array, Flaw
 
 
@@ -81,8 +82,8 @@ class Estimator(NamedTuple):
         collapsed, slivers = np.zeros((2, *summary.counts.shape), bool)
         collapsed[..., index] = guard.collapsed(self.structure, free[0], stats.floor, free[1])
         yield Flaw(collapsed, guard.COLLAPSED)
-        yield Flaw(find_twins(params), guard.TWIN)
+        yield Flaw(find_twins(params), TWIN)
         if self.prior is None and params.means.shape[-2] > 1:  # a prior prices slivers itself
             needed = self.structure.rows_needed(len(stats.floor))
             slivers[..., index] = find_slivers(needed, summary.counts, params)[..., index]
-            yield Flaw(slivers & ~collapsed, guard.SLIVER, fatal=False)
+            yield Flaw(slivers & ~collapsed, SLIVER, fatal=False)

@@ -73,6 +73,10 @@ class Gaussian:
             return structure
         return STRUCTURES[structure.volume]
 
+    def simplest(self, n_columns: int) -> "Gaussian":
+        """The same family under one name. One column has only a volume."""
+        return attrs.evolve(self, covariance=self.structure.volume) if n_columns == 1 else self
+
     def init(self, rows: Rows, k: int) -> GaussianParams:
         (centre, floor, prior), structure = rows.frame, self._structure(rows.x)
         spread = np.nan_to_num(rows.thinned(survey.SAMPLE).x - centre)

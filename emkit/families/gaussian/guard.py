@@ -20,8 +20,6 @@ COLLAPSED = (
     "collapsed onto a point or a plane, and only the guard holds its covariance up. "
     "Use fewer components or columns, a simpler covariance, or a prior."
 )
-TWIN = "the same as another, and EM never parts equal ones. Use fewer, or another start."
-SLIVER = "rests on a few rows and may be spurious."
 
 
 def covariances(structure: Structure, summary: Summary, floor: Array, previous: Array) -> Array:
@@ -55,12 +53,16 @@ def _raised(structure: Structure, summary: Summary, floor: Array, previous: Arra
     guarded = structure.estimate(raised, summary.counts, previous)
     # Raising the scatter is the exact constrained maximum only for the simplest structures.
     better = _deviance(guarded, summary) <= _deviance(previous, summary)
+    if not structure.diagonal:  # a shared shape can flatten a component again
+        better &= _is_above(guarded, PRECISION / 10 * linalg.diagonal(guarded)).all(-1)
     axes = (..., None, None) if structure.diagonal else (..., None, None, None)
     return np.where(better[axes], guarded, previous)
 
 
 def _holds(structure: Structure, estimate: Array, scatter: Array, floor: Array) -> Any:
     """Whether each component's estimate stands without the guard."""
+    if "E" in structure and not structure.diagonal:  # the estimate can be far wider than the sums
+        floor = np.maximum(floor, PRECISION * linalg.diagonal(estimate))
     if structure.volume == "E" and structure.shape == "V":
         # The common volume would blow a collapsed component's rounding errors up into a shape.
         own = traces(scatter, floor.ndim - 1) / traces(estimate, floor.ndim - 1)

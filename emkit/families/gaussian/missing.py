@@ -95,6 +95,11 @@ class _Part:
         self.gaps = kind(rows, filled, ready.components)
         self.log_density, self.collect = kernel.evaluate(filled, ready)
         self.log_density += self.gaps.log_density().reshape(self.log_density.shape)
+        if self.gaps.thin:  # that sum cancels, but the completed rows' distances do not
+            means, whitener, log_peak = ready.components
+            z = filled.x - means + self.gaps.expected(np.ones((1, len(rows))))
+            squares = np.square(z @ whitener.mT).sum(-1)
+            self.log_density = log_peak[..., None] + self.gaps.log_peak() - squares / 2
 
     def _own(self, by_row: Array) -> Array:
         return np.reshape(by_row[self.index], (-1, by_row.shape[-1]))

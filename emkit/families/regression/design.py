@@ -19,6 +19,7 @@ from emkit.errors import DataError
 from emkit.families.cellwise import EPS
 from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
 from emkit.families.kernel import project, weighted_sums
+from emkit.families.support import usual_range
 from emkit.protocols import Array
 
 
@@ -29,6 +30,7 @@ class Frame(NamedTuple):
     backward: Array  # its inverse
     pooled: Array  # (p,): the coefficients on z of the fit to all the rows
     sizes: Array  # (p,): how large each column of the design gets
+    reach: Array  # (p,): the root mean square of z, which is 1 unless a covariate has wild values
     spread: float  # of the pooled residuals
     floor: float  # the least standard deviation that the guard allows
 
@@ -65,14 +67,25 @@ def survey(rows: Rows, intercept: bool) -> Frame:
             )
     design, y, centre = _centred(sample, intercept)
     r = np.asarray(np.linalg.qr(design, mode="r")) / np.sqrt(len(y))
+    if _is_wild(design):
+        # Whitening would squeeze the other rows together, and spread a wild value over columns.
+        middle = np.median(design, 0) * (np.arange(len(r)) > 0) * intercept
+        design, centre = design - middle, centre + middle
+        r = np.diag(np.sqrt(np.square(design.clip(*usual_range(design))).mean(0)))
     whitener, shift = np.linalg.inv(r), np.outer(np.arange(len(r)) == 0, centre)
     backward = whitener - shift @ whitener
     z = design @ whitener
-    pooled = np.linalg.lstsq(z, y)[0].astype(float)
+    reach = np.sqrt(np.square(z).mean(0))
+    pooled = np.linalg.lstsq(z / reach, y)[0] / reach
     sizes, spread = np.abs(design + centre).max(0), float(np.std(y - z @ pooled))
     size = np.abs(y).max() + sizes @ np.abs(backward @ pooled)
     floor = max(1e-9 * spread, 1e3 * EPS * float(size), 1e-100)
-    return Frame(centre, whitener, r + r @ shift, backward, pooled, sizes, spread, floor)
+    return Frame(centre, whitener, r + r @ shift, backward, pooled, sizes, reach, spread, floor)
+
+
+def _is_wild(design: Array) -> bool:
+    low, high = usual_range(design)
+    return bool((np.abs(design - design.clip(low, high)) > 100 * (high - low)).any())
 
 
 def _centred(rows: Rows, intercept: bool) -> tuple[Array, Array, Array]:
@@ -122,10 +135,10 @@ def build(coefs: Array, sds: Array, frame: Frame) -> Kernel:
     maps = np.concatenate([-lines, np.ones(sds.shape)], -1) * (np.sqrt(0.5) / sds)
     log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
     limit = CANCELLATION if coefs.ndim == 2 else BATCH_CANCELLATION
-    far = (lines * lines).sum(-1) > limit * sds[..., 0] ** 2
+    far = np.square(lines * frame.reach).sum(-1) > limit * sds[..., 0] ** 2
     if not far.any():
         return Kernel(maps, log_peak, np.zeros(coefs.shape[-1]), [])
-    grid = 8.0 ** np.ceil(np.log2(sds) / 3)  # coarse, so that an anchor stays put
+    grid = 8.0 ** np.ceil(np.log2(sds) / 3) / frame.reach  # coarse, so that an anchor stays put
     anchors = np.round(lines / grid) * grid * far[..., None]
     return Kernel(maps, log_peak, anchors, list(zip(*np.nonzero(far), strict=True)))
 

@@ -97,7 +97,7 @@ class LinearRegression:
         previous = params.sds**2
         # Extrapolated sums can have a negative variance, which must not collapse a component.
         guarded = np.where(variances < -floor, previous, np.minimum(floor, previous))
-        sds = np.sqrt(np.maximum(np.maximum(variances, guarded), stats.frame.floor**2))
+        sds = np.sqrt(np.maximum(variances, guarded))
         sds = np.broadcast_to(sds, coefs.shape[:-1]).copy()
         return options.hold(self.fixed, RegressionParams(coefs, sds, params.names))
 
@@ -150,7 +150,9 @@ class LinearRegression:
     def _variances(self, stats: Products, coefs: Array) -> tuple[Array, Array]:
         """The best variances given `coefs`, and the least that can be told from zero."""
         squares, counts = _squares(stats, coefs), np.abs(stats.sums[..., -1]) + 1e-300
-        noise = PRECISION * np.abs(stats.sums[..., -2])
+        # A steep line's residuals are differences of large terms.
+        rounded = (1e3 * EPS * np.abs(coefs) @ stats.frame.sizes) ** 2
+        noise = PRECISION * np.abs(stats.sums[..., -2]) + counts * rounded
         if self.prior:
             precisions = self._precisions(coefs)
             squares = squares + (precisions * (coefs - self.prior.mean) ** 2).sum(-1)
@@ -177,7 +179,7 @@ class LinearRegression:
     def rounding(self, stats: Products, params: RegressionParams) -> Any:
         frame, counts, sds = stats.frame, stats.sums[..., -1], params.sds
         stored = 4 * EPS * (np.abs(params.coefs) @ frame.sizes) / sds  # the coefficients' own
-        computed = 4 * EPS * (np.abs(frame.lines(params.coefs)).sum(-1) + frame.spread) / sds
+        computed = 4 * EPS * (np.abs(frame.lines(params.coefs)) @ frame.reach + frame.spread) / sds
         return (counts * (stored**2 + computed) + 4 * EPS * stats.sums[..., -2] / sds**2).sum(-1)
 
     def admit(self, params: RegressionParams) -> RegressionParams:
@@ -209,7 +211,8 @@ class LinearRegression:
         The residual, which tells parallel lines apart, is repeated so as to weigh about half.
         """
         table = design.coordinates(rows, self.intercept)
-        pulls = table[int(self.intercept) : -1] * table[-1]
+        z = table[int(self.intercept) : -1]
+        pulls = z.clip(-100, 100) * table[-1]  # a wild covariate would drown the other rows
         return np.vstack([np.tile(table[-1], (len(pulls), 1)), pulls]).T
 
     def impute(self, rows: Rows, params: RegressionParams, resp: Array) -> Array:

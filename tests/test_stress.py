@@ -1,0 +1,27 @@
+"""Cases of the stress run that once went wrong. `python -m benchmarks.stress N` replays one."""
+
+import numpy as np
+import pytest
+
+from benchmarks.stress import judge
+from benchmarks.stress_cases import Case
+
+FACTS = {
+    "a gamma on one value keeps its likelihood's digits": (720, "degenerate"),
+    "a binomial with very many trials keeps its digits": (1027, "converged"),
+    "a multinomial with very many trials does not stop in its own noise": (139, "converged"),
+    "a flat Gaussian with missing cells keeps its digits": (971, "degenerate"),
+    "a shared shape leaves no covariance singular": (2925, "converged"),
+    "data that fixed zeros rule out is refused": (1876, "refused"),
+    "weights that add up to almost nothing are refused": (747, "refused"),
+    "a small second gain beside a saddle is no stop": (2881, "converged"),
+    "a start beyond the exponential's guard is no fall": (3688, "degenerate"),
+    "a weight of 1e12 on a certain row is no fall": (4315, "degenerate"),
+    "a steep line through one row has collapsed": (4909, "degenerate"),
+}
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="the formulas need long doubles")
+@pytest.mark.parametrize(("number", "ending"), FACTS.values(), ids=FACTS)
+def test_a_case_ends_truthfully(number, ending):
+    assert judge(Case(number)) == ending
