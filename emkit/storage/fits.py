@@ -12,7 +12,8 @@ from emkit.execution.problem import Status
 from emkit.result import Fit, Optimum, Trace
 from emkit.storage import container
 from emkit.storage.classes import Classes, Unknown
-from emkit.storage.recipes import ModelReader, check_built_in, check_sizes, differences, recipe
+from emkit.storage.recipes import ModelReader, check_built_in, differences, recipe
+from emkit.storage.sense import check_sense
 from emkit.storage.values import Reader, Writer
 
 Path = str | os.PathLike[str]
@@ -68,9 +69,13 @@ def load(path: Path, model: Any = None, *, classes: Iterable[type] = ()) -> Fit:
         elif found := next(differences(saved, given), None):
             raise Unknown(f"it was fitted with another model ({found}).")
         parts = {name: reader.decode(node) for name, node in header.items()}
-        check_sizes(saved, parts["params"])
+        check_sense(saved, parts["params"], parts["layout"])
         model = ModelReader(blob, known).decode(saved) if model is None else model
-        return _assemble(model, parts)
+        fit = _assemble(model, parts)
+        if "call" in saved:  # reading every part shows whether they fit together
+            with np.errstate(all="raise", under="ignore"):
+                repr(fit)
+        return fit
     except Unknown as error:
         raise DataError(f"Cannot load {path}: {error}") from None
     except (

@@ -1,12 +1,11 @@
 """A model in a file: the public call that makes it, or only a name if it is the user's own."""
 
 from collections.abc import Iterator
-from typing import Any, get_type_hints
+from typing import Any
 
 import attrs
 import numpy as np
 
-from emkit import tree
 from emkit.storage.classes import Unknown, is_public, public
 from emkit.storage.values import Reader, Writer
 
@@ -49,21 +48,6 @@ def check_built_in(saved: Any) -> None:
         case dict() | list():
             for part in saved.values() if isinstance(saved, dict) else saved:
                 check_built_in(part)
-
-
-def check_sizes(saved: Any, params: Any) -> None:
-    """That a built-in model suits its parameters. Its constructor would believe any `k`."""
-    match saved:
-        case {"call": str(name), "arguments": dict(arguments)} if name in public():
-            if not isinstance(params, get_type_hints(public()[name].m_step)["return"]):
-                raise ValueError(f"its parameters are not those of a {name}")
-            for path, leaf, metadata in tree.walk(params):
-                axes = metadata.get("axes", ())
-                if "axes" in metadata and not tree.is_leaf(leaf):
-                    raise ValueError(f"{path} is not an array")
-                wanted = (arguments.get("k"),) * len(axes)
-                if set(axes) == {"component"} and "." not in path and np.shape(leaf) != wanted:
-                    raise ValueError(f"{path} has shape {np.shape(leaf)}, not {wanted}")
 
 
 def differences(saved: Any, given: Any) -> Iterator[str]:

@@ -88,7 +88,7 @@ class Reader:
     def _array(self, dtype: str, shape: Any, order: Any, start: int) -> Any:
         sizes = [] if shape is None else shape
         fits = len(sizes) <= 32 and all(type(n) is int and 0 <= n < 1 << 31 for n in sizes)
-        if dtype not in DTYPES or order not in ("C", "F") or not fits:
+        if dtype not in DTYPES or order not in ("C", "F") or not fits or isinstance(start, bool):
             raise ValueError("an array has an impossible type or shape")
         # No byte serves twice, so all the arrays together are no larger than the file.
         size = math.prod(sizes) * np.dtype(dtype).itemsize
