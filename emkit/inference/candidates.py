@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from emkit import report
 from emkit.errors import DataError, DegenerateError, MissingMethodError
 from emkit.execution.problem import computing
 from emkit.inference import columns, jobs
 from emkit.inference.units import units_of
 from emkit.result import Fit
 
-STANDING = {"converged": 0, "max_iter": 0, "doubtful": 1, "degenerate": 2, "failed": 3}
+STANDING = {"doubtful": 1, "degenerate": 2, "failed": 3}
 
 
 class Candidate(NamedTuple):
@@ -20,7 +21,8 @@ class Candidate(NamedTuple):
 
     `status` is the fit's own, or "doubtful" (it has a flaw, so any sound fit beats it), or
     "failed" (see `error`). `value` is the criterion, or NaN for a candidate that cannot win.
-    A `screened` candidate was ruled out by a quick look, and so not given the full search.
+    A `screened` candidate was ruled out by a quick look, and so not given the full search; if it
+    is sound, that is its status too.
     """
 
     name: str
@@ -36,7 +38,7 @@ class Candidate(NamedTuple):
     @property
     def rank(self) -> tuple[int, float]:
         """Less is better."""
-        return STANDING[self.status], float(np.nan_to_num(self.value))
+        return STANDING.get(self.status, 0), float(np.nan_to_num(self.value))
 
 
 class Contest(NamedTuple):
@@ -47,11 +49,13 @@ class Contest(NamedTuple):
     criterion: str
     folds: int
     seed: int
+    options: dict[str, Any]  # for `fit`
 
 
-def judge(contest: Contest, job: tuple[str, Any, dict[str, Any]]) -> Candidate:
-    """Fit and score one model, given with its name and the options for `fit`."""
-    (data, shared, criterion, folds, seed), (name, model, options) = contest, job
+def judge(contest: Contest, job: tuple[Any, dict[str, Any]]) -> Candidate:
+    """Fit and score one model, given with its own options for `fit`."""
+    (data, shared, criterion, folds, seed, common), (model, own) = contest, job
+    name, options = report.name(model), common | own
     try:
         data = columns.narrowed(model, data, shared) if shared else data
         fit = jobs.fit_quietly(model, data, seed, options)

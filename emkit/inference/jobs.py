@@ -1,7 +1,7 @@
 """Many independent fits, in series or on an executor."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor, Future, as_completed
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,37 +16,30 @@ R = TypeVar("R")
 BATCHES = 100
 
 
-def run_all(
-    function: Callable[[J], R],
-    jobs: Sequence[J],
-    executor: Executor | None,
-    progress: bool | None,
-    sizes: Sequence[int] | None = None,
-) -> list[R]:
-    """`function` of each job, in order. `sizes` tells the progress bar how many fits each holds.
+class Pool:
+    """Runs jobs, and counts their fits. Jobs carry their own seeds, so any executor will do."""
 
-    Jobs carry their own seeds, so the results do not depend on the executor.
-    """
-    sizes = sizes or [1] * len(jobs)
-    results: dict[int, R] = {}
-    futures: dict[Future[R], int] = {}
-    finished: Iterable[tuple[int, R]]
-    with progress_bar(progress, "fits", sum(sizes)) as tick:
+    def __init__(self, executor: Executor | None, tick: Callable[[int], None] | None):
+        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+            raise TypeError(f"executor must be such as ProcessPoolExecutor(4), not {executor!r}.")
+        self.executor, self.tick, self.n_done = executor, tick, 0
+
+    def map(self, function: Callable[[J], R], jobs: Sequence[J]) -> list[R]:
+        """`function` of each job, in order. A job is one fit, or a `range` of them."""
+        futures: list[Future[R]] = []
         try:
-            if executor is None:
-                finished = enumerate(map(function, jobs))
-            else:
-                futures.update((executor.submit(function, job), i) for i, job in enumerate(jobs))
-                finished = ((futures[f], f.result()) for f in as_completed(futures))
-            done = 0
-            for i, result in finished:
-                results[i], done = result, done + sizes[i]
-                if tick:
-                    tick(done)
+            if self.executor is not None:
+                futures.extend(self.executor.submit(function, job) for job in jobs)
+            results = []
+            for i, job in enumerate(jobs):
+                results.append(futures[i].result() if futures else function(job))
+                self.n_done += len(job) if isinstance(job, range) else 1
+                if self.tick:
+                    self.tick(self.n_done)
+            return results
         finally:  # after an error or Ctrl-C, leave nothing queued on the caller's executor
             for future in futures:
                 future.cancel()
-    return [results[i] for i in range(len(jobs))]
 
 
 def run_batched(
@@ -55,15 +48,16 @@ def run_batched(
     """The results for 0 to n - 1, in batches that share the cost of sending and reading data."""
     size = -(-n // BATCHES)
     batches = [range(i, min(i + size, n)) for i in range(0, n, size)]
-    parts = run_all(function, batches, executor, progress, [len(batch) for batch in batches])
-    return [result for part in parts for result in part]
+    with progress_bar(progress, "fits", n) as tick:
+        return [result for part in Pool(executor, tick).map(function, batches) for result in part]
 
 
 def fit_options(options: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
     """The caller's arguments for each `fit`. An executor's workers already fill the cores."""
     known = fitting.fit.__kwdefaults__ or {}
     for name in options.keys() - known.keys():
-        raise TypeError(f"There is no argument {name!r}, here or in emkit.fit.")
+        hint = " Pass executor=ProcessPoolExecutor(n)." * (name == "n_jobs")
+        raise TypeError(f"There is no argument {name!r}, here or in emkit.fit.{hint}")
     return {"workers": None if executor is None else 1, **options}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from emkit import report
 from emkit.errors import DegenerateError
 from emkit.execution.problem import computing
+from emkit.execution.progress import progress_bar
 from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, screening
 from emkit.inference.candidates import Candidate, Contest, judge
@@ -62,7 +63,10 @@ class Selection(report.Tabular):
         table = self.to_dict()
         del table["k"]
         reasons, screened = table.pop("reason"), table.pop("screened")
-        table["status"] = [s + "*" * yes for s, yes in zip(table["status"], screened, strict=True)]
+        table["status"] = [
+            status + "*" * (yes and status != "screened")
+            for status, yes in zip(table["status"], screened, strict=True)
+        ]
         numbers = {text: i for i, text in enumerate(dict.fromkeys(filter(None, reasons)), 1)}
         table["status"] = [
             f"{status} [{numbers[reason]}]" if reason else status
@@ -73,7 +77,7 @@ class Selection(report.Tabular):
             [f"{len(self)} candidates by {self.criterion.upper()}; lower is better", *notes],
             report.cells(table, ".2f"),
             [f"[{number}] {reason}" for reason, number in numbers.items()]
-            + ["* Ruled out by a quick look, and so not searched in full."] * any(screened),
+            + ["screened, *: ruled out by a quick look, so not searched in full."] * any(screened),
         )
 
 
@@ -111,18 +115,27 @@ def select(
     jobs.check_count("folds", folds, 2)
     named = _named(models)
     seed, options = draw_seed(rng), jobs.fit_options(options, executor)
-    shared = columns.shared_layout(_layouts([model for _, model in named], data))
-    contest = functools.partial(judge, Contest(data, shared, criterion, folds, seed))
-    run = functools.partial(jobs.run_all, contest, executor=executor, progress=progress)
-    if screen and criterion != "cv" and options.keys() <= {"workers"}:
-        candidates = screening.in_two_stages(run, named, options)
-    else:
-        candidates = run([(name, model, options) for name, model in named])
+    layouts = [_layout(model, data) for _, model in named]
+    shared = columns.shared_layout(layouts)
+    contest = functools.partial(judge, Contest(data, shared, criterion, folds, seed, options))
+    twins = _twins([model for _, model in named], shared or layouts[0])
+    distinct = {i: named[i][1] for i in twins}
+    screen = screen and criterion != "cv" and options.keys() <= {"workers"}
+    with progress_bar(progress, "fits", None if screen else len(distinct)) as tick:
+        run = functools.partial(jobs.Pool(executor, tick).map, contest)
+        if screen:
+            found = screening.in_two_stages(run, list(distinct.values()))
+        else:
+            found = run([(model, {}) for model in distinct.values()])
+    judged = dict(zip(distinct, found, strict=True))
+    candidates = []
+    for (name, model), twin in zip(named, map(judged.__getitem__, twins), strict=True):
+        fit = twin.fit and attrs.evolve(twin.fit, model=model, data=data)
+        candidates.append(twin._replace(name=name, model=model, fit=fit))
     errors = [candidate.error for candidate in candidates]
     if errors[0] and all(errors):  # then the data or the options are at fault
         raise errors[0]
-    with_data = (c._replace(fit=c.fit and attrs.evolve(c.fit, data=data)) for c in candidates)
-    return Selection(tuple(with_data), criterion, seed)
+    return Selection(tuple(candidates), criterion, seed)
 
 
 def _named(models: Any) -> list[tuple[str, Any]]:
@@ -131,12 +144,27 @@ def _named(models: Any) -> list[tuple[str, Any]]:
     else:
         listed = models if isinstance(models, Iterable) else ()
         named = [(report.name(model), model) for model in listed]
-    if not named:
-        raise ValueError("select needs a list of models: [GaussianMixture(k) for k in (1, 2, 3)].")
+    if not named or not any(hasattr(model, "e_step") for _, model in named):
+        example = "select([GaussianMixture(k) for k in (1, 2, 3)], data)"
+        raise ValueError(f"select needs a list of models, and then the data: {example}.")
     return named
 
 
-def _layouts(models: list[Any], data: Any) -> Iterator[Any]:
-    for model in models:
-        with contextlib.suppress(Exception), computing(model):  # its fit will say what is wrong
-            yield model.survey(data)
+def _layout(model: Any, data: Any) -> Any:
+    with contextlib.suppress(Exception), computing(model):  # its fit will say what is wrong
+        return model.survey(data)
+    return None
+
+
+def _twins(models: list[Any], layout: Any) -> list[int]:
+    """For each model, the first that is the same on these columns, as structures are in one."""
+
+    def simplest(model: Any) -> Any:
+        return attrs.evolve(model, family=model.family.simplest(len(layout.kept)))
+
+    def same(ours: Any, theirs: Any) -> bool:
+        with contextlib.suppress(AttributeError, TypeError, ValueError):  # then they cannot say
+            return ours.k == theirs.k and bool(simplest(ours) == simplest(theirs))
+        return False
+
+    return [next((j for j in range(i) if same(models[j], m)), i) for i, m in enumerate(models)]

@@ -11,7 +11,10 @@ from emkit import GaussianMixture, Rows
 from emkit.families import Poisson
 from emkit.families.gaussian.structures import NAMES
 from emkit.inference import screening, select
+from emkit.inference.glance import splits
 from emkit.inference.units import units_of
+from emkit.starts.moves import Groups
+from emkit.starts.single import points_of
 from examples import peppered_moth
 from tests.reference import FAITHFUL, cases, matrix
 
@@ -37,7 +40,7 @@ def test_fourteen_structures_lead_to_mclusts_choice_and_only_losers_are_screened
     behind = [c.value - chosen.best.bic for c in chosen if c.screened]
     assert len(behind) > 14
     assert min(behind) > 10
-    assert "converged*" in repr(chosen)
+    assert {(c.status, c.fit.converged) for c in chosen if c.screened} == {("screened", False)}
 
 
 def test_a_candidate_that_a_quick_look_misjudges_still_wins(monkeypatch):
@@ -51,8 +54,25 @@ def test_a_candidate_that_a_quick_look_misjudges_still_wins(monkeypatch):
                 problem.data, {"means": means, "covariances": [1] * len(means)}
             )
 
-    monkeypatch.setitem(screening.QUICK, "start", Blind())
+    monkeypatch.setattr(screening, "Glance", lambda smaller: Blind())
     assert select([GaussianMixture(k, "E") for k in (3, 4)], x, rng=0).best.model.k == 3
+
+
+def test_a_quick_look_splits_the_smaller_fits_merged_clusters():
+    x = np.random.default_rng(0).normal(size=90) + np.repeat([0, 20, 200], 30)
+    smaller = emkit.fit(GaussianMixture(2), x, start=emkit.starts.Partition(x > 100))
+    problem = smaller.problem()
+    resp = splits(Groups.of(points_of(problem), smaller.predict_proba().T))
+    np.testing.assert_allclose(resp.sum(1), 1)
+    assert np.array_equal(resp[0].argmax(0), np.repeat([2, 0, 1], 30))
+
+
+def test_structures_that_are_equal_in_one_column_are_fitted_once():
+    models = [GaussianMixture(2, c) for c in ("full", "tied", "diag", "EEE")]
+    full, tied, diag, eee = chosen = select(models, WAITING, **QUICK)
+    assert (diag.fit.params, eee.fit.params) == (full.fit.params, tied.fit.params)  # the same ones
+    assert [c.fit.model for c in chosen] == models
+    assert diag.value == emkit.fit(models[2], WAITING, **QUICK).bic != tied.value
 
 
 def test_a_candidate_is_the_fit_that_the_same_seed_gives_alone():
@@ -103,6 +123,10 @@ def test_a_fault_that_stops_every_candidate_is_raised():
         select([GaussianMixture(1)], WAITING, criterion="dic")
     with pytest.raises(ValueError, match="list of models"):
         select(GaussianMixture(1), WAITING)
+    with pytest.raises(ValueError, match="list of models"):
+        select(range(1, 4), WAITING)
+    with pytest.raises(TypeError, match="executor must be"):
+        select([GaussianMixture(1)], WAITING, executor=ProcessPoolExecutor)
 
 
 @pytest.mark.parametrize("criterion", ["bic", "cv"])
