@@ -15,7 +15,7 @@ from emkit.execution import Problem, Run, Step
 from emkit.execution.problem import computing
 from emkit.inference.chart import Chart
 from emkit.inference.diagnosis import diagnose, lengths, polish
-from emkit.inference.estimates import Estimates, check_data, check_level, entries
+from emkit.inference.estimates import Estimates, check_data, check_fit, check_level, entries
 from emkit.inference.information import information
 from emkit.protocols import Array
 from emkit.result import Fit
@@ -110,18 +110,13 @@ class Summary(Estimates):
         table = self.to_dict()
         table["missing"] = ["" if np.isnan(share) else f"{share:.0%}" for share in table["missing"]]
         table[""] = ["" if status == "free" else status for status in table.pop("status")]
-        # The zeros of a diagonal covariance would crowd out everything else.
-        rows = [
-            i for i, status in enumerate(table[""]) if status != "fixed" or table["estimate"][i]
-        ]
         notes = [f"low, high: {100 * self.level:g}% intervals from the observed information."]
         if self.rank:
             notes.append(
                 f"missing: information lost to the latent variables; at most {self.rate:.1%}."
             )
         notes += [f"{status}: {why}" for status, why in REASONS.items() if status in self.status]
-        notes += ["Entries that are fixed at zero are not shown."] * (len(rows) < len(table[""]))
-        return self._page({name: [cells[i] for i in rows] for name, cells in table.items()}, notes)
+        return self._page(table, notes)
 
 
 def standard_errors(fit: Fit, data: Any = None) -> Any:
@@ -145,6 +140,7 @@ def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
     It needs only the model's four methods, and about four passes for each free parameter. With a
     prior, the errors come from the posterior's curvature. A loaded fit must be given its `data`.
     """
+    check_fit(fit)
     check_level(level)
     n_params = None
     with contextlib.suppress(MissingMethodError):

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit import tree
+from emkit.errors import DegenerateError
 from emkit.execution import Problem, Step
 from emkit.protocols import Array
 
@@ -21,6 +22,7 @@ EPS = float(np.finfo(float).eps)
 FINE = 64  # slopes are taken over this fraction of a step
 RANK, FAINT = 1e-5, 1e-10  # independence between moves that is surely, or perhaps, not rounding
 STUCK = 0.01  # a parameter that moves less than this share of its reach is on a boundary
+RETREAT = 1e-10  # the share of the way to a start's statistics that is enough to leave a brink
 SLOPE = 1e-2  # a steeper Q, in nats a standard error, is not at a maximum in that direction
 
 
@@ -44,19 +46,43 @@ class Chart:
         The furthest that a trial moved each parameter: zero for one that is fixed.
     inwards : shape (m,)
         An increase of each statistic whose trial ran into a boundary.
+    brink : shape (P,)
+        How far each parameter was moved to get away from where rounding alone makes Q invalid.
     """
 
     def __init__(self, problem: Problem, step: Step):
-        self.problem, self.stats, self._previous = problem, step.stats, step.params
-        self.params = problem.m_step(step.stats, step.params)
-        self.centre, self.top = tree.flatten(self.params), float(problem.q(step.stats, self.params))
-        self.objective = float(step.objective)
+        self.problem, self._previous, self._rng = problem, step.params, np.random.default_rng(0)
+        self._centre_on(step.stats)
+        summit = self.centre
+        # A probability of 1 is a ratio of two sums, and the least change to either can exceed it.
+        jitters = 1e-14 * self._flat * self._rng.standard_normal((8, len(self._flat)))
+        if not all(map(self._is_valid, jitters)):
+            inner = problem.e_step(problem.model.init(problem.data, self._rng)).stats
+            if tree.same_frame(inner, self.stats):
+                self._centre_on(self.shifted(RETREAT * (tree.flatten(inner) - self._flat)))
+        if not np.isfinite(self.top):
+            raise DegenerateError(
+                f"complete_loglik is {self.top} at this fit, so it has no curvature. If a "
+                "probability is 0 or 1, write its terms with scipy.special.xlogy."
+            )
+        self.brink, self.objective = abs(self.centre - summit), float(step.objective)
         self.noise = EPS * (1 + abs(self.top) + abs(float(step.loglik)))
         shortest = min(0.1, 0.01 * np.sqrt(problem.n_units or np.inf))  # weights may be tiny
         self.length = float(np.clip(np.sqrt(1e8 * self.noise), shortest, 1))
-        self.reach = np.zeros_like(self.centre)
-        self._flat, self._rng = tree.flatten(step.stats), np.random.default_rng(0)
-        self.inwards = np.zeros_like(self._flat)
+        self.reach, self.inwards = np.zeros_like(self.centre), np.zeros_like(self._flat)
+
+    def _centre_on(self, stats: Any) -> None:
+        self.stats, self.params = stats, self.problem.m_step(stats, self._previous)
+        self._flat, self.centre = tree.flatten(stats), tree.flatten(self.params)
+        self.top = float(self.problem.q(stats, self.params))
+
+    def _is_valid(self, change: Array) -> bool:
+        params, fall = self.at(change)
+        return bool(np.isfinite(fall) and np.isfinite(self.problem.q(self.shifted(change), params)))
+
+    def is_stuck(self, moves: Array) -> Any:
+        """Which parameters are on a boundary, given how far valid changes can move each."""
+        return (moves < STUCK * self.reach) | (self.brink > STUCK * self.reach)
 
     def shifted(self, change: Array, index: Any = slice(None)) -> Any:
         """The statistics plus `change`. A leaf that it leaves alone keeps its type."""
@@ -83,12 +109,15 @@ class Chart:
         from scipy.linalg import qr
 
         moves = [move for trial in self._trials() if (move := self._move(*trial))]
+        if self.brink.any():
+            trials = [trial for trial in self._joint_trials(moves) if trial.any()]
+            moves += [move for trial in trials if (move := self._move(slice(None), trial))]
         if not moves:
             return np.empty((len(self._flat), 0))
         tangents = np.transpose([move.tangent for move in moves])
         allowed = self._allowed(tangents, np.array([move.slope for move in moves]))
         sizes = abs(tangents).max(1)
-        inside = sizes > STUCK * self.reach
+        inside = (sizes > 0) & ~self.is_stuck(sizes)
         moving = (tangents[inside] / sizes[inside, None]) @ allowed
         r, pivots = qr(moving.T, mode="r", pivoting=True)
         novelty = abs(r.diagonal())
@@ -125,6 +154,15 @@ class Chart:
                     if i <= j:
                         yield [i, j], np.array([size, size])
 
+    def _joint_trials(self, moves: list[Move]) -> Iterator[Array]:
+        """On a brink, some statistics can only change together: equal ones, or as in an E-step."""
+        e_step, blocked = self.problem.e_step, self._flat * (self.inwards > 0)
+        for value in np.unique(blocked.astype(np.float32)):
+            yield 1e-3 * blocked * np.isclose(blocked, value, 1e-6, 0)
+        for move in moves:
+            ahead, behind = (self.at(sign * move.change, move.index)[0] for sign in (1, -1))
+            yield tree.flatten(e_step(ahead).stats) - tree.flatten(e_step(behind).stats)
+
     def _needs_symmetry(self, leaf: Any, index: Any) -> bool:
         """Whether `m_step` takes for granted that this statistic is a symmetric matrix."""
         if not _is_symmetric(leaf):
@@ -139,8 +177,8 @@ class Chart:
     def _scaled(self, change: Array, index: Any = slice(None)) -> Array:
         """`change`, scaled to one step; or as far as it goes, if it cannot get there."""
         low, high, t, leap = 0.0, np.inf, 1.0, 1e3
-        most = 1e3 * max(abs(self._flat).max(), 1) / abs(change).max()
-        while True:
+        most = min(1e3 * max(abs(self._flat).max(), 1) / abs(change).max(), 1e300)
+        for _ in range(200):
             bend = self._both_ways(t * change, index)[2]
             if self._is_step(bend) or (t == most and bend < self.length**2):
                 return t * change
@@ -151,7 +189,10 @@ class Chart:
                 t *= self.length / np.sqrt(bend)
             else:
                 t, leap = t * leap if t == low else t / leap, min(leap * leap, 1e24)
-            t = min(t if 1.05 * low < t < high / 1.05 else np.sqrt(low * high) or t / 2, most)
+            t = min(
+                t if 1.05 * low < t < high / 1.05 else np.sqrt(low) * np.sqrt(high) or t / 2, most
+            )
+        return low * change
 
     def _is_step(self, bend: float) -> bool:
         return 0.5 <= bend / self.length**2 <= 1.5

@@ -10,7 +10,7 @@ from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Limits, Problem, Run
 from emkit.fitting import default_algorithm
-from emkit.inference.chart import STUCK, Chart
+from emkit.inference.chart import Chart
 from emkit.inference.information import UNEVEN, Information
 from emkit.protocols import Array
 from emkit.runner import climb
@@ -23,8 +23,8 @@ def polish(problem: Problem, params: Any, watch: Any = None) -> Run:
 
 def diagnose(chart: Chart, found: Information, n_params: int | None) -> NDArray[np.str_]:
     """For each entry of the parameters: "free", "fixed", "boundary" or "unidentified"."""
-    flat, moves = found.observed <= found.doubt, chart.reach > 0
-    stuck = lengths(found.directions) * chart.length < STUCK * chart.reach
+    flat, moves = found.observed <= found.doubt, chart.reach + chart.brink > 0
+    stuck = chart.is_stuck(lengths(found.directions) * chart.length)
     if not stuck.any() and len(flat) < (n_params or 0):
         counts = f"n_params is {n_params}, but m_step moves in only {len(flat)} directions."
         raise DegenerateError(f"{counts} {UNEVEN}")
@@ -52,7 +52,11 @@ def _stays_changed(chart: Chart, push: Array) -> NDArray[np.bool_]:
     if np.isfinite(fall):
         with contextlib.suppress(DegenerateError):
             end = polish(chart.problem, params).last
-            if abs(end.objective - chart.objective) < 1e-10 + 10 * chart.noise:
+            slack = 1e-10 + 10 * chart.noise
+            # Beside a boundary, a value can change many times over and still be as good as zero.
+            q = chart.problem.q
+            away = q(end.stats, end.params) - q(end.stats, chart.params) > 1e4 * slack
+            if away and abs(end.objective - chart.objective) < slack:
                 return abs(tree.flatten(end.params) - chart.centre) > 0.01 * chart.reach
     return np.zeros(len(chart.centre), bool)
 

@@ -1,5 +1,6 @@
 """What asymptotic and bootstrap errors share: a table with a row for each parameter."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from emkit import report, tree
 from emkit.errors import DataError
 from emkit.protocols import Array
+from emkit.result import Fit
 
 MOST_ROWS = 400
 
@@ -36,6 +38,13 @@ def entries(fit: Any) -> Iterator[Entry]:
             yield Entry(
                 name, 0 if is_variance else low, high, not definite or index[-2] <= index[-1]
             )
+
+
+def check_fit(fit: Any) -> None:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"This needs a Fit, as emkit.fit and selection.best give, not a {type(fit).__name__}."
+        )
 
 
 def check_level(level: float) -> None:
@@ -101,7 +110,10 @@ class Estimates(report.Tabular):
         return {name: np.asarray(cells)[shown].tolist() for name, cells in columns.items()}
 
     def _page(self, table: dict[str, list[Any]], notes: list[str]) -> report.Page:
-        rows = report.cells(table, ".5g")
+        # The zeros of a diagonal covariance would crowd out everything else.
+        shown = [True, *(np.abs(table["estimate"]) + table["std_error"] != 0)]
+        rows = list(itertools.compress(report.cells(table, ".5g"), shown))
+        notes = notes + ["Entries that are fixed at zero are not shown."] * (not all(shown))
         if len(rows) > MOST_ROWS + 1:
             notes = [f"... and {len(rows) - 1 - MOST_ROWS} more: see .to_frame().", *notes]
         above = report.heading(self.fit, ("aic", "bic", "icl"))

@@ -110,7 +110,7 @@ def information(chart: Chart, n_params: int | None) -> Information:
     asymmetry = 3 * np.linalg.norm((observed - observed.T) @ rotation, axis=0)
     truncation = 4 * np.linalg.norm((coarse - fine) @ rotation, axis=0) ** 2
     doubt = rounding + asymmetry + truncation + 10 * _gradient(chart) + abs(slopes[-1])
-    return Information(slopes[:-1], shares, doubt, basis @ whiten @ rotation)
+    return Information(slopes[:-1], shares, _finite(doubt), basis @ whiten @ rotation)
 
 
 def _stencils(chart: Chart, basis: Array) -> tuple[Stencil, Stencil]:
@@ -140,7 +140,7 @@ def _gradient(chart: Chart) -> float:
     problem = chart.problem
     stats = problem.e_step(chart.params).stats
     gain = problem.q(stats, problem.m_step(stats, chart.params)) - problem.q(stats, chart.params)
-    return float(np.sqrt(2 * max(gain - 4 * chart.noise, 0)))
+    return float(np.sqrt(2 * np.fmax(gain - 4 * chart.noise, 0)))  # NaN if it lands on a brink
 
 
 def _batches(problem: Problem) -> bool:

@@ -3,6 +3,7 @@
 Between k and k + 1 components the statistic is not chi-squared, so its distribution is simulated.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -12,7 +13,7 @@ import attrs
 import numpy as np
 
 from emkit import report
-from emkit.errors import DataError, DegenerateError
+from emkit.errors import DataError, DegenerateError, MissingMethodError
 from emkit.execution.problem import computing
 from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, simulation
@@ -72,6 +73,10 @@ def likelihood_ratio_test(
     require(null, "sample", simulation.PURPOSE)
     seed, options = draw_seed(rng), jobs.fit_options(options, executor)
     first, second, statistic = _compare(null, alternative, data, seed, options)
+    with contextlib.suppress(MissingMethodError):
+        if first.n_params > second.n_params:
+            counts = f"{first.n_params} parameters, and the alternative {second.n_params}"
+            raise ValueError(f"The null model has {counts}. Give the smaller one first.")
     replicate = functools.partial(_replicates, first, alternative, seed, options)
     kept, failures = sort_out(jobs.run_batched(replicate, n_replicates, executor, progress))
     return RatioTest(first, second, statistic, np.array(kept), failures, seed)

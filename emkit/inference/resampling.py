@@ -20,7 +20,7 @@ from emkit.execution.problem import computing
 from emkit.fitting import default_algorithm, draw_seed
 from emkit.inference import jobs, simulation
 from emkit.inference.asymptotic import summary
-from emkit.inference.estimates import Estimates, check_data, check_level
+from emkit.inference.estimates import Estimates, check_data, check_fit, check_level
 from emkit.inference.units import readable, rows_of, units_of
 from emkit.protocols import Array
 from emkit.result import Fit
@@ -113,7 +113,10 @@ def bootstrap(
         Runs the refits in parallel, with the same results.
     """
     jobs.check_count("n_replicates", n_replicates, 2)
+    check_fit(fit)
     check_level(level)
+    if isinstance(data, int):
+        raise TypeError(f"The second argument is the data. Write n_replicates={data}.")
     if resample is not None and (parametric or not (resample == "rows" or callable(resample))):
         raise ValueError("resample must be 'rows' or a function, and goes without parametric=True.")
     if fit.status == "degenerate":

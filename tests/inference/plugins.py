@@ -171,3 +171,49 @@ class Geometric:
 
     def sample(self, params, labels, rng):
         return rng.geometric(params.chances[labels])
+
+
+class ZeroInflated:
+    """Poisson counts with extra zeros. Parameters: (share of those, rate)."""
+
+    def init(self, x, rng):
+        return rng.uniform(0.1, 0.9), x.mean()
+
+    def e_step(self, x, params):
+        share, rate = params
+        chances = share * (x == 0) + (1 - share) * poisson.pmf(x, rate)
+        extra = (share * (x == 0) / chances).sum()
+        return (extra, len(x) - extra, x.sum()), np.log(chances).sum()
+
+    def m_step(self, stats, params):
+        return stats[0] / (stats[0] + stats[1]), stats[2] / stats[1]
+
+    def complete_loglik(self, stats, params):
+        (extra, rest, total), (share, rate) = stats, params
+        return extra * np.log(share) + rest * (np.log(1 - share) - rate) + total * np.log(rate)
+
+
+class Raters:
+    """Yes-or-no ratings of cases of two kinds. Parameters: (prevalence, chances of being right).
+
+    A chance is a ratio of two sums, which rounding can take past 1.
+    """
+
+    def init(self, x, rng):
+        return rng.uniform(0.3, 0.7), rng.uniform(0.6, 0.9, (2, x.shape[1]))
+
+    def e_step(self, x, params):
+        share, right = params
+        ill = share * np.where(x, right[0], 1 - right[0]).prod(1)
+        well = (1 - share) * np.where(x, 1 - right[1], right[1]).prod(1)
+        resp = np.array([ill, well]) / (ill + well)
+        return (resp.sum(1), np.array([resp[0] @ x, resp[1] @ (1 - x)])), np.log(ill + well).sum()
+
+    def m_step(self, stats, params):
+        cases, agreed = stats
+        return cases[0] / cases.sum(), agreed / cases[:, None]
+
+    def complete_loglik(self, stats, params):
+        (cases, agreed), (share, right) = stats, params
+        ratings = xlogy(agreed, right) + xlogy(cases[:, None] - agreed, 1 - right)
+        return cases @ np.log([share, 1 - share]) + ratings.sum()

@@ -147,6 +147,51 @@ def test_a_rate_of_zero_is_on_the_boundary_and_the_rest_hold_it_fixed():
     assert np.isnan(result.covariance[2]).all()
 
 
+def test_a_users_share_that_tends_to_zero_is_on_the_boundary():
+    x = np.repeat(np.arange(6), [20, 58, 56, 38, 20, 8])  # fewer zeros than a Poisson has
+    result = summary(emkit.fit(plugins.ZeroInflated(), x, rng=0))
+    assert list(result.status) == ["boundary", "free"]
+    assert result.standard_errors[1] == pytest.approx(np.sqrt(x.mean() / len(x)), rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [0, 3, 5, 13, 23, 53])
+def test_a_ratio_of_sums_that_reaches_one_is_on_the_boundary(seed):
+    rng, model = np.random.default_rng(seed), plugins.Raters()
+    ill = rng.random((60, 1)) < 0.3
+    x = np.where(ill, rng.random((60, 4)) < 0.9, rng.random((60, 4)) > 0.95).astype(int)
+    fit = emkit.fit(model, x, rng=0)
+    result, values = summary(fit), tree.flatten(fit.params)
+    free = values < 1 - 1e-6
+    assert not free.all()
+    assert list(result.status) == list(np.where(free, "free", "boundary"))
+
+    def loglik(v):
+        entries = values.copy()
+        entries[free] = v
+        return model.e_step(x, tree.unflatten(fit.params, entries))[1]
+
+    expected = covariance_by_brute_force(loglik, values[free], np.full(free.sum(), 1e-4))
+    errors = tree.flatten(result.standard_errors)[free]
+    np.testing.assert_allclose(errors, np.sqrt(expected.diagonal()), rtol=1e-4)
+
+
+def test_a_chain_whose_first_state_is_certain_has_errors_for_the_rest():
+    rng = np.random.default_rng(1)
+    states = np.repeat(rng.integers(3, size=20), 10)
+    x = rng.normal(size=(200, 2)) + np.outer(states, [8, -4])
+    fit = emkit.fit(emkit.HiddenMarkov(emkit.families.Gaussian(), 3), x, rng=0)
+    assert fit.params.initial.min() < 1e-200
+    errors = summary(fit).standard_errors.components.means
+    known = [x[states == j].std(0) / np.sqrt(np.sum(states == j)) for j in range(3)]
+    np.testing.assert_allclose(errors, known, rtol=0.05)
+
+
+def test_what_is_not_a_fit_is_refused_by_name():
+    for function in (standard_errors, emkit.bootstrap):
+        with pytest.raises(TypeError, match=r"needs a Fit.*not a Mixture"):
+            function(GaussianMixture(2), FAITHFUL)
+
+
 def test_a_variance_that_tends_to_zero_is_on_the_boundary():
     y, x, group = random_intercept.load()
     level = y - (np.bincount(group, y) / np.bincount(group))[group]

@@ -146,3 +146,11 @@ def test_the_ratio_test_is_chi_squared_where_the_theory_holds():
     assert result.statistic == pytest.approx(100 * np.log(np.mean(x**2) / x.var()))
     assert result.replicates.mean() == pytest.approx(1, abs=0.35)
     assert result.p_value == pytest.approx(chi2.sf(result.statistic, 1), abs=0.1)
+
+
+def test_arguments_in_the_wrong_place_are_named():
+    one, two = emkit.GaussianMixture(1), emkit.GaussianMixture(2)
+    with pytest.raises(TypeError, match="n_replicates=100"):
+        emkit.bootstrap(emkit.fit(one, FAITHFUL), 100)
+    with pytest.raises(ValueError, match="smaller one first"):
+        emkit.likelihood_ratio_test(two, one, FAITHFUL, rng=0)
