@@ -239,6 +239,9 @@ class ExponentialFamily(Protocol[P]):
 def require(plugin: Any, method: str, purpose: str) -> Any:
     """The optional `method` of a model or family, or an error that says to add it."""
     if not hasattr(plugin, method):
-        name = type(getattr(plugin, "__wrapped__", plugin)).__name__
-        raise MissingMethodError(f"{purpose} needs `{method}`, which {name} lacks. Add it.")
+        cls = type(getattr(plugin, "__wrapped__", plugin))
+        remedy = "Use one that has it" if cls.__module__.startswith("emkit.") else "Add it"
+        raise MissingMethodError(
+            f"{purpose} needs `{method}`, which {cls.__name__} lacks. {remedy}."
+        )
     return getattr(plugin, method)

@@ -113,12 +113,22 @@ def _jump(problem: Problem, extrapolator: Extrapolator, current: Step) -> Step |
             if not math.isfinite(step.objective):
                 break
             _show(extrapolator, stats, step)
-            if step.objective >= current.objective:
+            if step.objective >= current.objective and _can_go_on(problem, step):
                 extrapolator.judge(True)
                 return step
             stats = step.stats
     extrapolator.judge(False)
     return None
+
+
+def _can_go_on(problem: Problem, step: Step) -> bool:
+    """Two invalid parameters can hide each other, as a negative weight times a negative rate does.
+    The M-step then lowers Q. A model written for batches is trusted, to spare the work."""
+    if getattr(problem.model, "broadcasts", False):
+        return True
+    before = problem.q(step.stats, step.params)
+    after = problem.q(step.stats, problem.m_step(step.stats, step.params))
+    return bool(after >= before - 1e-12 * abs(before))
 
 
 def q_table(model: Any, stats: Sequence[Any], params: Sequence[Any]) -> Array:

@@ -59,12 +59,13 @@ def textbook_step(x, weights, means, covariances, df=None):
 def assert_batch_is_its_members(model, x):
     problem = emkit.Problem(model, x, np.random.default_rng(0))
     members = [model.init(problem.data, problem.rng) for _ in range(3)]
-    batch = problem.e_step(emkit.tree.stack(members), batch=3)
-    moved = problem.m_step(batch.stats, batch.params)
+    batch = emkit.tree.stack(members)
+    stats, logliks = model.e_step(problem.data, batch)
+    moved = problem.m_step(stats, batch)
     for i, params in enumerate(members):
         alone = problem.e_step(params)
-        np.testing.assert_allclose(batch.objective[i], alone.objective, rtol=1e-10)
+        np.testing.assert_allclose(logliks[i], alone.loglik, rtol=1e-10)
         best = problem.q(alone.stats, problem.m_step(alone.stats, params))
-        before, after = problem.q(alone.stats, params), problem.q(batch.stats, moved)[i]
+        before, after = problem.q(alone.stats, params), problem.q(stats, moved)[i]
         # A batch stops its inner iterations early, so it may fall a little short.
         assert before + 0.8 * (best - before) - 1e-8 <= after <= best + 1e-8
