@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from scipy.stats import chisquare
 
-from emkit.posteriors.markov import Markov, banded, blocks, smoothing, textbook
+from emkit.posteriors.markov import Markov, banded, smoothing, textbook
+from emkit.posteriors.markov.grid import Grid
+from emkit.posteriors.markov.logs import Best
 
 # (block length, rounds of mending); None leaves the choice of kernel to the library.
 ROUTES = [None, (1, 0), (3, 0), (2, 1), (5, 50), (40, 2)]
@@ -22,10 +24,17 @@ def route(choice):
         yield
         return
 
-    def plan(algebra, shape, starts, map):
-        return blocks.Grid(starts, shape[-1], *choice, map)
+    def of(starts, n, length, map):
+        return Grid(starts, n, choice[0], map)
 
-    with mock.patch.object(blocks.Grid, "plan", plan), mock.patch.object(banded, "LIMIT", 0):
+    def plan(algebra, shape, starts, map):
+        return of(starts, shape[-1], None, map), choice[1]
+
+    with (
+        mock.patch.object(Grid, "of", of),
+        mock.patch.object(Best, "plan", plan),
+        mock.patch.object(banded, "LIMIT", 0),
+    ):
         yield
 
 

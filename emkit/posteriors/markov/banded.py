@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from emkit.posteriors.independent import TINY
 from emkit.protocols import Array
 
-LIMIT = 300_000  # steps times k squared, beyond which blocks are quicker
+LIMIT = 270_000  # steps times k (k + 8), beyond which blocks are quicker
 LOW = 1e-150  # the least that p[t] may add up to
 WINDOW = 512  # steps to try at first without rescaling
 
@@ -21,7 +21,7 @@ WINDOW = 512  # steps to try at first without rescaling
 def smooth(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp]
 ) -> tuple[Array, Array, Array, Any]:
-    """As `smoothing._scaled`."""
+    """As `scaled.smooth`."""
     batch, k = initial.shape[:-1], initial.shape[-1]
     # A slice is several times quicker than an index array.
     first, last = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
@@ -53,6 +53,24 @@ def smooth(
     moves = density[..., :-1, :].mT @ future[..., 1:, :]
     top[..., 0, first] += np.log(likelihoods)
     return resp.mT, np.add.reduce(future[..., first, :], -2), moves, np.add.reduce(top, (-2, -1))
+
+
+def join(links: Array) -> tuple[Array, Array]:
+    """The forward vector that enters each of a row of blocks, and the backward one that leaves it.
+
+    `links` (..., width, k, k) are transfer matrices. The results have shape (..., k, width).
+    """
+    *batch, width, k, _ = links.shape
+    bands = np.zeros((*batch, width + 1, 2 * k * k))
+    np.negative(links, out=bands[..., :-1, k:].reshape(*batch, width, k, -1)[..., :k])
+    bands = bands.reshape(-1, 2 * k)
+    ahead, future = np.zeros((2, *batch, width + 1, k))
+    ahead[..., 0, :] = 1
+    _forward(bands, ahead.reshape(-1, k))
+    totals = (ahead @ _ones(k))[..., None]
+    future[..., -1, :] = 1 / totals[..., -1, :]
+    _solve(bands, future, transposed=1)
+    return (ahead / totals)[..., :-1, :].mT.copy(), future[..., 1:, :].mT.copy()
 
 
 def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from emkit.posteriors.independent import one_hot
 from emkit.posteriors.markov import paths, smoothing
-from emkit.posteriors.markov.blocks import Map, in_turn
+from emkit.posteriors.markov.grid import Map, in_turn
 from emkit.protocols import Array
 
 
