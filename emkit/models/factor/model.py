@@ -26,6 +26,7 @@ from emkit.protocols import Array, Flaw
 FLOOR = 1e-10  # the least noise variance, as a share of its column's variance
 HEYWOOD = 1e-6  # a noise variance below this share of the column's variance given the rest is zero
 RESTARTS = 30
+FEW_COLUMNS = 150  # up to which a full eigendecomposition is cheap
 
 
 def _count(q: Any) -> int:
@@ -144,18 +145,19 @@ class FactorAnalysis:
         """A spectral start; then random ones, unless it led to factors that stand out clearly."""
         rows, runs = problem.data, problem.record.runs
         sample, floor = Sample.of(rows), self._floor(rows.frame)
+        complete, n = not rows.has_blanks, rows.n_units
         if self._tied:
             first = sample.principal(self.q, floor)
+        elif complete and len(floor) <= FEW_COLUMNS:
+            yield sample.searched(n, self.q, floor, effort, problem.rng)
+            return
         else:
             first = sample.refined(rows.frame.variances / 2, self.q, floor)
         yield first
-        closed_form = self._tied and not np.isnan(rows.x.sum())
-        if closed_form or (
-            effort <= 1 and sample.is_clear(runs[-1].last.params if runs else first)
-        ):
-            return
-        draw = functools.partial(self.init, rows, problem.rng)
-        yield from linear.restarts(problem, draw, int(RESTARTS * effort), 8 * effort)
+        noise = (runs[-1].last.params if runs else first).noise_variances
+        if not (self._tied and complete) and (effort > 1 or not sample.is_clear(noise, n, self.q)):
+            draw = functools.partial(self.init, rows, problem.rng)
+            yield from linear.restarts(problem, draw, int(RESTARTS * effort), 8 * effort)
 
     def chart(self, stats: FactorStats, params: FactorParams) -> FactorChart:
         return FactorChart(stats, params, self._floor(stats.frame), self._tied)

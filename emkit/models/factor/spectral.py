@@ -7,13 +7,16 @@ leading eigenvectors of Psi^-1/2 S Psi^-1/2, where S is the sample covariance.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from emkit.data import Rows
 from emkit.models.factor.posterior import FactorParams, summary
+from emkit.models.factor.profile import LEAST, Profile
 from emkit.protocols import Array
 
 IMPUTED_ROWS = 10_000
 REFINEMENTS = 12
+LEVERAGE = 0.95  # beyond which a factor rests on one column
 
 
 class Sample(NamedTuple):
@@ -84,11 +87,28 @@ class Sample(NamedTuple):
             noise = np.maximum(noise * (1 + np.maximum(change, excess.clip(None, -0.6))), floor)
         return self.given(noise, q)
 
-    def is_clear(self, params: FactorParams) -> bool:
-        """Whether the weakest factor far outweighs the next, and none rests on a single column.
+    def searched(
+        self, n: float, q: int, floor: Array, effort: float, rng: Generator
+    ) -> FactorParams:
+        """The best optimum that a search of the profile likelihood finds."""
+        variances = np.maximum(self.variances, floor)
+        scaled = self.root / np.sqrt(variances)
+        profile = Profile(scaled.T @ scaled, n, q)
+        shares = profile.best(effort, lambda shares: self.is_clear(shares * variances, n, q), rng)
+        values, vectors = self.axes(shares * variances, q, exact=True)
+        params = self.params(shares * variances, values, vectors)
+        # A column that is a factor by itself goes the rest of the way to the boundary.
+        heywood = (shares <= LEAST) & ((vectors**2).sum(1) > 0.99)
+        noise = np.maximum(params.noise_variances * ~heywood, floor)
+        return FactorParams(params.mean, params.loadings, noise)
+
+    def is_clear(self, noise: Array, n: float, q: int) -> bool:
+        """Whether q factors leave little, the weakest far outweighs it, and none is one column.
 
         Rival optima are other choices among factors of like strength.
         """
-        values, vectors = self.axes(params.noise_variances, params.loadings.shape[1] + 1)
+        values, vectors = self.axes(noise, q + 1)
         leverage = (vectors[:, :-1] ** 2).sum(1).max()
-        return bool(values[-2] - 1 > 5 * (values[-1] - 1) and leverage < 0.95)
+        chance = (1 + (len(noise) / n) ** 0.5) ** 2  # the largest eigenvalue of pure noise
+        outweighs = values[-2] - 1 > 5 * (values[-1] - 1)
+        return bool(outweighs and values[-1] < 1.5 * chance and leverage < LEVERAGE)

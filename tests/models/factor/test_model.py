@@ -168,16 +168,31 @@ def test_an_unbounded_likelihood_is_degenerate_and_finite(x):
     assert np.isfinite(tree.flatten(fit.params)).all()
 
 
-def test_the_search_finds_the_better_of_two_rival_factors():
+@pytest.mark.parametrize("missing", [0, 0.01])
+def test_the_search_finds_the_better_of_two_rival_factors(missing):
     # Ten weak indicators make the first principal axis, but three strong ones explain more.
     rng = np.random.default_rng(6)
     loadings = np.zeros((13, 2))
     loadings[:10, 0], loadings[10:, 1] = 0.7, 0.97
     truth = FactorParams(np.zeros(13), loadings, 1 - (loadings**2).sum(1))
     x = FactorAnalysis(2).sample(truth, 1000, rng)[0]
-    fit = emkit.fit(FactorAnalysis(1), x, rng=0)
-    assert fit.loglik > emkit.fit(FactorAnalysis(1), x, start=emkit.starts.Search(0)).loglik + 10
-    assert np.abs(fit.params.loadings[10:]).min() > 0.8
+    x[rng.random(x.shape) < missing] = np.nan
+    weak, strong = (
+        emkit.fit(FactorAnalysis(1), x, start={"loadings": w[:, None]}) for w in loadings.T
+    )
+    assert strong.loglik > weak.loglik + 10
+    assert_allclose(emkit.fit(FactorAnalysis(1), x, rng=0).loglik, strong.loglik, atol=1e-6)
+
+
+def test_strong_factors_that_leave_much_unexplained_do_not_end_the_search():
+    # The spectral start leads to three factors that stand out, 515 nats below this optimum.
+    x = pytest.importorskip("sklearn.datasets").load_breast_cancer().data
+    options = {"rng": 0, "warn": False}
+    draws = (FactorAnalysis(3).init(x, np.random.default_rng(seed)) for seed in range(10))
+    best = max(emkit.fit(FactorAnalysis(3), x, start=s, **options).loglik for s in draws)
+    fit = emkit.fit(FactorAnalysis(3), x, **options)
+    assert fit.loglik > best - 1e-6 > 10_000
+    assert fit.n_passes < 20
 
 
 def test_a_wide_table_matches_scikit_learn():
