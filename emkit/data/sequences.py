@@ -54,12 +54,12 @@ class Sequences:
     """
 
     def __init__(self, items: Any, *, lengths: Any = None):
-        self._items: list[Rows] | None = None
+        self._items: list[Any] | None = None
         if lengths is None:
-            self._items = _read(items)
-            self.rows, lengths = _join(self._items), [len(item) for item in self._items]
+            self._items = _listed(items)
+            self.rows, lengths = _read(self._items)
         else:
-            self.rows = _unweighted(as_rows(items))
+            self.rows = _unweighted(items)
         self.lengths = _lengths(lengths, len(self.rows))
         self.single = False
         self._memo: dict[str, Any] = {}
@@ -167,8 +167,8 @@ class Sequences:
         if self._items is None:
             return restore(self.rows, filled)
         whole, places, given = self.rows._origin
-        tables = []
-        for item, rows, part in zip(self._items, self, self.unstack(filled), strict=True):
+        items, tables = map(as_rows, self._items), []
+        for item, rows, part in zip(items, self, self.unstack(filled), strict=True):
             by_name = item.named and whole.named and len(whole.columns) > 1
             index = [item.columns.index(whole.columns[j]) for j in places] if by_name else places
             tables.append(restore(rows.replace(_origin=Origin(item, index, given)), part))
@@ -208,17 +208,28 @@ def _naming(i: int, function: Callable[..., T], *arguments: Any) -> T:
         raise DataError(f"Sequence {i}: {error}") from None
 
 
-def _read(items: Any) -> list[Rows]:
+def _listed(items: Any) -> list[Any]:
     is_table = isinstance(items, Rows | Mapping | str) or hasattr(items, "columns")
-    if is_table or not hasattr(items, "__iter__"):
+    if is_table or not hasattr(type(items), "__iter__"):
         raise DataError(
             f"Sequences takes a list of sequences, not a {type(items).__name__}. Write "
             "Sequences([x1, x2, ...]), or Sequences(x, lengths=...) if they lie end to end."
         )
-    parts = [_naming(i, lambda x: _unweighted(as_rows(x)), item) for i, item in enumerate(items)]
-    if not parts:
+    is_grouped = hasattr(items, "ngroups")  # pandas yields each group with its key
+    listed = [item[1] if is_grouped else item for item in items]
+    if not listed:
         raise DataError("Sequences has no sequences. Give at least one.")
-    return parts
+    return listed
+
+
+def _read(items: list[Any]) -> tuple[Rows, list[int]]:
+    """The steps end to end, and the sequences' lengths."""
+    if all(type(x) is np.ndarray and x.ndim in (1, 2) and x.size for x in items):
+        kinds = {(x.dtype, x.shape[1:]) for x in items}
+        if len(kinds) == 1 and items[0].dtype.kind in "fiub":  # thousands are read as one
+            return Rows(np.concatenate(items)), [len(x) for x in items]
+    parts = [_naming(i, _unweighted, item) for i, item in enumerate(items)]
+    return _join(parts), [len(part) for part in parts]
 
 
 def _join(parts: list[Rows]) -> Rows:
@@ -232,7 +243,8 @@ def _join(parts: list[Rows]) -> Rows:
     return rows
 
 
-def _unweighted(rows: Rows) -> Rows:
+def _unweighted(table: Any) -> Rows:
+    rows = as_rows(table)
     if rows.weights is not None:
         raise DataError("weights have no meaning for steps in time. Repeat whole sequences.")
     return rows

@@ -91,3 +91,9 @@ def test_a_subsample_is_stretches_that_cross_no_boundary():
     assert 2000 <= len(sample.rows) < 2100
     assert all((np.diff(stretch.x[:, 0]) == 1).all() for stretch in sample)
     assert sequences.subsample(9000, rng) is sequences
+
+
+def test_a_pandas_groupby_is_one_sequence_a_group():
+    table = pd.DataFrame({"who": list("abaab"), "x": [1.0, 2, 3, 4, 5]})
+    sequences = Sequences(table.groupby("who")[["x"]])
+    assert [rows.x[:, 0].tolist() for rows in sequences] == [[1, 3, 4], [2, 5]]

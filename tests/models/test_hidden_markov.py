@@ -317,3 +317,8 @@ def test_bad_input_is_named(model, data, start, message):
 def test_fixed_rows_must_add_up():
     with pytest.raises(ValueError, match="transition add up to 0"):
         HiddenMarkov(Gaussian(), 2, fixed={"transition": [[0, 0], [np.nan, np.nan]]})
+
+
+def test_a_list_of_two_equal_sequences_is_not_taken_for_two_steps_of_three_states():
+    with pytest.raises(emkit.DataError, match=r"k is 3, but x has only 2 step.*Sequences"):
+        emkit.fit(HiddenMarkov(families.Gaussian(), 3), [np.arange(200.0), np.ones(200)])

@@ -27,6 +27,11 @@ class Emissions(Components):
 
     def survey(self, data: Any, drop: bool = True) -> Layout:
         sequences = as_sequences(data)
+        if drop and len(sequences.rows) < self.k:
+            raise DataError(
+                f"k is {self.k}, but x has only {len(sequences.rows)} step(s), one a row. Use "
+                "fewer states; or if each row is a sequence, pass emkit.Sequences([x1, x2, ...])."
+            )
         try:
             return self._survey(sequences.observed, drop)
         except DataError:
@@ -68,9 +73,12 @@ class Emissions(Components):
         return float(as_sequences(data).n_observed)
 
     def _emit(
-        self, sequences: Sequences, components: Any, batch: tuple[int, ...]
+        self, sequences: Sequences, components: Any, batch: tuple[int, ...], once: bool
     ) -> tuple[Array, Callable[[Array], Any]]:
-        """Every step's log-densities (..., k, n), and the function from `resp` to statistics."""
+        """Every step's log-densities (..., k, n), and the function from `resp` to statistics.
+
+        If only the log-densities are wanted, `once` saves keeping each chunk's features.
+        """
         rows, seen, labels = sequences.observed, sequences.seen, sequences.rows.labels
         size = math.prod(batch)
         chunks = rows.memo(f"chunks of {size}", lambda rows: self._chunks(rows.replace(), size))
@@ -85,8 +93,10 @@ class Emissions(Components):
         def evaluate(chunk: Rows) -> Any:
             span = slice(chunk.first - rows.first, chunk.first - rows.first + len(chunk))
             steps = span if seen is None else seen[span]
-            log_density[..., steps], collect = self._evaluate(chunk, ready)
-            return steps, collect
+            log_density[..., steps], collect = self._evaluate(
+                chunk.replace() if once else chunk, ready
+            )
+            return None if once else (steps, collect)
 
         parts = map_chunks(evaluate, chunks)
         return log_density, lambda resp: sum_chunks(lambda p: p[1](resp[..., p[0]]), parts)

@@ -102,8 +102,11 @@ class HiddenMarkov(Emissions):
         return chain + self._family.complete_loglik(stats.components, params.components)
 
     def posterior(self, data: Any, params: HiddenMarkovParams) -> Markov:
-        sequences = self._sequences(data)
-        log_density, collect = self._emit(sequences, params.components, params.initial.shape[:-1])
+        return self._posterior(self._sequences(data), params, once=False)
+
+    def _posterior(self, sequences: Sequences, params: HiddenMarkovParams, once: bool) -> Markov:
+        batch = params.initial.shape[:-1]
+        log_density, collect = self._emit(sequences, params.components, batch, once)
 
         def summarize(visits: Visits) -> HiddenMarkovStats:
             return HiddenMarkovStats(visits.first, visits.moves, collect(visits.resp))
@@ -240,7 +243,7 @@ class HiddenMarkov(Emissions):
         if sequences.rows.labels is not None:
             starting.check_labels(sequences, params.initial, params.transition)
         groups = self.split(sequences)
-        parts = map_chunks(lambda group: read(self.posterior(group, params)), groups)
+        parts = map_chunks(lambda group: read(self._posterior(group, params, once=True)), groups)
         return np.concatenate(parts, -1) if len(parts) > 1 else np.asarray(parts[0])
 
     def sample(

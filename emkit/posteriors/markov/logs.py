@@ -63,10 +63,10 @@ class Best:
         overhead, work = self.slowness * 8000, self.slowness * (k + 0.5 * n_moves)
         join, memory = 150 + 3 * k * work, min(MEMORY, int(np.diff(starts, append=n).max()))
 
-        def sweeping(length: float) -> float:
+        def sweeping(length: float) -> Any:
             return length * overhead + vectors * work
 
-        def transferring(length: float) -> float:
+        def transferring(length: float) -> Any:
             return sweeping(length) + vectors * ((k - 1) * work + join / length) + 30 * overhead
 
         long = max(1, math.sqrt(memory * vectors * work / overhead), vectors * k / WIDTH)

@@ -95,7 +95,7 @@ class _Sweeps:
         """The steps until every block has forgotten its entry, or all the steps; and the matrices
         for so many steps, shape (..., to, from, width)."""
         length, *batch, k, width = self.density.shape
-        matrices, check = np.zeros((*batch, k, k, width)), 8
+        matrices, check = np.zeros((*batch, k, k, width)), 8.0
         matrices[..., range(k), range(k), :] = 1
         for t, _ in self._advance(range(length), matrices, [matrices] * length):
             if check <= t < length - 4:
@@ -125,12 +125,16 @@ class _Sweeps:
             np.matmul(transition, future, out=behind)
             if (blocks := self.restarts.get(t)) is not None:
                 future[..., blocks] = 0
-                behind[..., blocks] = 1 / np.add.reduce(previous.take(blocks, -1), -2, keepdims=True)
+                behind[..., blocks] = 1 / np.add.reduce(
+                    previous.take(blocks, -1), -2, keepdims=True
+                )
             moves += previous @ future.mT
         return moves
 
 
 def _has_rank_one(matrices: Array) -> bool:
     """For matrices whose entries add up to 1."""
-    product = np.add.reduce(matrices, -2, keepdims=True) * np.add.reduce(matrices, -3, keepdims=True)
+    product = np.add.reduce(matrices, -2, keepdims=True) * np.add.reduce(
+        matrices, -3, keepdims=True
+    )
     return not (np.abs(product - matrices) > AGREEMENT * matrices).any()
