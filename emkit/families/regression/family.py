@@ -168,7 +168,8 @@ class LinearRegression:
         variances, floor = self._variances(stats, params.coefs)
         is_free = options.free(self.fixed, "sds", params.sds)
         # Until `params` is thin too, the sums are about no anchor of its own and cannot tell.
-        collapsed = (variances <= floor) & (params.sds**2 <= 4 * floor) & is_free
+        can_tell = (params.sds**2 <= 4 * floor) | (floor == stats.frame.floor**2)
+        collapsed = (variances <= floor) & can_tell & is_free
         yield Flaw(collapsed, COLLAPSED)
         counts, needed = stats.sums[..., -1], params.coefs.shape[-1] + 1
         if counts.shape[-1] > 1 and not self.equal_variance:
