@@ -14,8 +14,6 @@ from emkit.errors import DataError
 from emkit.execution.source import Job, Source
 from emkit.protocols import Array
 
-WAVE = 8  # witnesses of a wide table are bulky
-
 
 class Ruler(NamedTuple):
     """Lays the rows end to end, each as long as `length` makes its weight; a row with none is 1."""
@@ -34,7 +32,7 @@ class Census:
     def __init__(self, source: Source, witnesses: Callable[[Rows], Any] | None = None):
         count, merge = functools.partial(_count, witnesses), functools.partial(_merge, witnesses)
         self.source = source
-        self.n_rows, weighted, self._witnesses = source.fold(Job(count, merge, WAVE))
+        self.n_rows, weighted, self._witnesses = source.fold(Job(count, merge))
         self._weighted = bool(weighted)
         firsts, *excesses = np.reshape(weighted, (-1, 3)).T
         counted, units = (np.concatenate([[0], np.cumsum(excess)]) for excess in excesses)
@@ -58,7 +56,7 @@ class Census:
         rows = blocks.join([self._gather(self._counted, marks).take(order), self._witnesses])
         if plane := Plane.through(rows):
             strays = functools.partial(_strays, plane, rows.take([0]))
-            job = Job(strays, lambda parts: strays(blocks.join(parts)), WAVE)
+            job = Job(strays, lambda parts: strays(blocks.join(parts)))
             rows = blocks.join([rows, self.source.fold(job)])
         return Digest.of(rows, len(even), self.n_rows)
 

@@ -18,9 +18,10 @@ from emkit import tree
 from emkit.data import Rows, as_rows, blocks
 from emkit.data.unread import UnreadRows
 from emkit.errors import DataError
-from emkit.execution.threads import WAVE, fold_chunks, map_chunks
+from emkit.execution.threads import fold_chunks, map_chunks
 
 R = TypeVar("R")
+WAVE = 16  # blocks whose results are held at once: they may be rows, which are bulky
 
 # What to undo when the work on a model is over.
 cleanup: contextvars.ContextVar[contextlib.ExitStack | None]
@@ -29,11 +30,10 @@ cleanup = contextvars.ContextVar("cleanup", default=None)
 
 class Job(NamedTuple):
     """One pass: `visit(block, first)` for each block, where `first` is the number of its first
-    row, and `combine(results)` in order, on at most `wave` new results at a time."""
+    row, and `combine(results)` in order, on at most `WAVE` new results at a time."""
 
     visit: Callable[[Any, int], Any]
     combine: Callable[[list[Any]], Any]
-    wave: int = WAVE
 
 
 class Source:
@@ -74,7 +74,7 @@ class Source:
         for batch, first in self.numbered():
             if blocks.shape(batch)[0]:
                 results.append(fold_batch(job, batch, first, self.tabular))
-            if len(results) > job.wave:
+            if len(results) >= WAVE:
                 results = [job.combine(results)]
             del batch
         return job.combine(results)
@@ -138,7 +138,7 @@ def batch_blocks(batch: Any, first: int, tabular: bool) -> Iterator[tuple[Any, i
 
 def fold_batch(job: Job, batch: Any, first: int, tabular: bool) -> Any:
     visit = _visitor(job.visit, batch, first, tabular)
-    return fold_chunks(visit, blocks.cut(batch), job.combine, job.wave)
+    return fold_chunks(visit, blocks.cut(batch), job.combine, WAVE)
 
 
 def map_batch(function: Callable[[Any], Any], batch: Any, first: int, tabular: bool) -> Any:
