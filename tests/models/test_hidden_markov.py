@@ -322,3 +322,9 @@ def test_fixed_rows_must_add_up():
 def test_a_list_of_two_equal_sequences_is_not_taken_for_two_steps_of_three_states():
     with pytest.raises(emkit.DataError, match=r"k is 3, but x has only 2 step.*Sequences"):
         emkit.fit(HiddenMarkov(families.Gaussian(), 3), [np.arange(200.0), np.ones(200)])
+
+
+def test_the_default_fit_of_returns_reaches_the_best_of_30_starts_of_hmmlearn():
+    # Short stretches of this series favour a rival optimum, 0.9 nats lower.
+    returns = reference.matrix("sp500.csv", "ret")
+    assert emkit.fit(HiddenMarkov(families.Gaussian(), 3), returns, rng=10).loglik > -3444.976

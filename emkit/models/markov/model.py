@@ -21,6 +21,7 @@ from emkit.posteriors.markov import Markov, Visits
 from emkit.protocols import Array, Flaw, Points
 
 CHAIN = ("initial", "transition")
+FEWEST = 4096  # steps in a subsample: it must hold many regimes to rank optima as the whole does
 
 
 @attrs.frozen(eq=False)
@@ -76,7 +77,7 @@ class HiddenMarkov(Emissions):
 
     def init(self, data: Any, rng: Generator) -> HiddenMarkovParams:
         """One M-step on a random rough grouping; or vague states with random transitions."""
-        sequences = self.subsample(data, max(4096, 64 * self.k), rng)
+        sequences = self.subsample(data, 64 * self.k, rng)
         points = self.points(sequences)
         if rng.random() < 0.5 or self.fixed or not self._are_alike(sequences):
             return self.from_resp(sequences, starting.grouping(points, self.k, rng))
@@ -143,7 +144,7 @@ class HiddenMarkov(Emissions):
         return sequences
 
     def subsample(self, data: Any, size: int, rng: Generator) -> Sequences:
-        return starting.subsample(self._sequences(data), *self._even(), size, rng)
+        return starting.subsample(self._sequences(data), *self._even(), max(size, FEWEST), rng)
 
     def points(self, data: Any) -> Points:
         sequences = self._sequences(data)
