@@ -139,7 +139,7 @@ class LinearStateSpace:
     def admit(self, data: Sequences, given: Any) -> StateSpaceParams:
         """Fixed values replace the start's own."""
         known = self._known(len(data.rows.columns))
-        guess = start.guess(data, known, None)
+        guess = start.guess(data, known, None, getattr(given, "tied", False))
         params = read_start(guess, given)
         changes = {name: getattr(params, name) for name in fixed.AXES}
         for name, value in known.items():

@@ -232,3 +232,17 @@ def test_unusable_input_is_refused_with_its_cause(fixed, data, start, message):
 def test_an_unknown_name_in_fixed_is_refused_at_once():
     with pytest.raises(ValueError, match="'transitions', but this model has transition,"):
         LinearStateSpace(1, {"transitions": 1})
+
+
+def test_a_tied_fit_of_several_sequences_stays_tied_as_a_start():
+    y = np.random.default_rng(0).normal(size=(30, 2))
+    start = emkit.fit(LinearStateSpace(1), y, start=emkit.starts.Search(0)).params
+    fit = emkit.fit(
+        LinearStateSpace(1),
+        emkit.Sequences(y, lengths=[15, 15]),
+        start=start,
+        max_iter=1,
+        warn=False,
+    )
+    assert start.tied
+    assert fit.params.tied
