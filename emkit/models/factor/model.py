@@ -63,7 +63,9 @@ class FactorAnalysis:
         shares = rng.uniform(0.2, 0.9, len(variances))
         # Optima differ in which columns have a factor nearly to themselves.
         shares[rng.choice(len(shares), rng.integers(self.q + 1), replace=False)] = 0.02
-        return Sample.of(rows).given(self._pooled(shares * variances), self.q)
+        # One noise for all must be small enough for the narrowest, or the weaker factors die out.
+        noise = self._pooled(shares * (variances.min() if self._tied else variances))
+        return Sample.of(rows).given(np.maximum(noise, self._floor(rows.frame)), self.q)
 
     def e_step(self, data: Any, params: FactorParams) -> tuple[FactorStats, float]:
         blocks = [data] if isinstance(data, Block) else self.split(data)

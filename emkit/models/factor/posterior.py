@@ -89,15 +89,29 @@ def summary(rows: Rows) -> Block:
     if n <= d + 1:
         return Block.of(rows)
 
-    def moments(chunk: Rows) -> Array:
+    def table(chunk: Rows) -> Array:
         x = np.ones((len(chunk), d + 1))
         np.subtract(chunk.x, rows.frame.centre, out=x[:, 1:])
         if chunk.weights is not None:
             x *= np.sqrt(chunk.weights)[:, None]
+        return x
+
+    def moments(chunk: Rows) -> Array:
+        x = table(chunk)
         return x.T @ x
 
-    size = max(d, BLOCK_CELLS // 4 // d)
-    made_up = rows.memo("root", lambda rows: root(sum_chunks(moments, list(rows.chunks(size)))).T)
+    def factor(rows: Rows) -> Any:
+        chunks = list(rows.chunks(max(2 * d + 2, BLOCK_CELLS // 4 // d)))
+        gram = sum_chunks(moments, chunks)
+        if linalg.is_positive_definite(gram - np.diag(1e-6 * gram.diagonal())):
+            return root(gram).T
+        # Nearly dependent columns: QR keeps the digits that the products lose.
+        upper = np.zeros((d + 1, d + 1))
+        for chunk in chunks:
+            upper = np.asarray(np.linalg.qr(np.vstack([upper, table(chunk)]), mode="r"))
+        return upper
+
+    made_up = rows.memo("root", factor)
     pattern, seen = np.zeros(d + 1, np.intp), np.ones((1, d), bool)
     return Block(made_up[:, 0], made_up[:, 1:], pattern, seen, np.array([rows.n_units]), rows.frame)
 

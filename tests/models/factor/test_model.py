@@ -251,3 +251,10 @@ def test_too_many_factors_to_identify_are_noted_and_counted_as_a_free_covariance
 def test_unusable_input_is_refused_with_its_cause(data, start, message):
     with pytest.raises(DataError, match=message):
         emkit.fit(FactorAnalysis(2), data, start=start)
+
+
+def test_a_random_start_of_pca_keeps_every_factor_beside_one_very_wide_column():
+    x = CARS / CARS.std(0) * np.append(1e5, np.ones(CARS.shape[1] - 1))
+    model = FactorAnalysis(3, "spherical")
+    fit = emkit.fit(model, x, start=emkit.starts.Init(), rng=0)
+    assert_allclose(fit.loglik, emkit.fit(model, x).loglik, atol=1e-3)
