@@ -8,12 +8,11 @@ import attrs
 import numpy as np
 
 from emkit import fitting, linalg, starts
-from emkit.data import Layout, Rows
-from emkit.execution import map_chunks
+from emkit.data import Rows
 from emkit.execution.problem import computing
 from emkit.families import Gaussian, GaussianParams
+from emkit.families.gaussian.survey import Frame
 from emkit.models import Mixture, MixtureParams
-from emkit.posteriors.independent import softmax
 from emkit.sklearn.translation import (
     STARTS,
     Floored,
@@ -25,7 +24,7 @@ from emkit.sklearn.translation import (
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin
-    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.exceptions import ConvergenceWarning, NotFittedError
     from sklearn.utils import check_random_state, validation
     from sklearn.utils._param_validation import Interval, StrOptions
 except ImportError as error:
@@ -129,14 +128,14 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         return self.fit(X, y, sample_weight).predict(X)
 
     def predict(self, X: Any) -> Any:
-        return self._by_row(self._rows(X), lambda log_joint: log_joint.argmax(0))
+        return self._apply(Mixture.predict, self._rows(X))
 
     def predict_proba(self, X: Any) -> Any:
-        return self._by_row(self._rows(X), lambda log_joint: softmax(log_joint)[0]).T
+        return self._apply(Mixture.predict_proba, self._rows(X))
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-density, in the cells that are not missing."""
-        return self._log_density(self._rows(X))
+        return self._apply(Mixture.score_rows, self._rows(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of a row."""
@@ -156,15 +155,21 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         model, params = self._mixture()
         if n_samples < 1:
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
-        x, labels = model.sample(params, n_samples, np.random.default_rng(self._seed()))
-        order = np.argsort(labels, kind="stable")
-        return x[order], labels[order]
+        rng = np.random.default_rng(self._seed())
+        labels = np.repeat(np.arange(model.k), rng.multinomial(n_samples, params.weights))
+        return model.family.sample(params.components, labels, rng), labels
 
     def _rows(self, X: Any, weights: Any = None, reset: bool = False, **checks: Any) -> Rows:
-        if not reset:
-            validation.check_is_fitted(self)
-        checks |= {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-        x = validation.validate_data(self, X, reset=reset, **checks)
+        # scikit-learn's checks take longer than a small prediction, and such an array passes them.
+        plain = type(X) is np.ndarray and X.dtype == float and X.size and not checks
+        plain = plain and not hasattr(self, "feature_names_in_")
+        if plain and X.shape[1:] == (vars(self).get("n_features_in_"),):
+            x = X
+        else:
+            if not reset:
+                validation.check_is_fitted(self)
+            checks |= {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
+            x = validation.validate_data(self, X, reset=reset, **checks)
         weights = (
             None if weights is None else validation._check_sample_weight(weights, x, dtype=float)
         )
@@ -215,7 +220,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _mixture(self) -> tuple[Mixture, MixtureParams]:
         """From the fitted attributes, since users also set those by hand."""
-        validation.check_is_fitted(self)
+        if not hasattr(self, "means_"):
+            raise NotFittedError("This GaussianMixture is not fitted yet. Call `fit` first.")
         kind, (k, d) = self.covariance_type, np.shape(self.means_)
         components = GaussianParams(self.means_, to_matrices(self.covariances_, kind, k, d))
         return Mixture(Gaussian(kind), k), MixtureParams(self.weights_, components)
@@ -224,24 +230,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         model, params = self._mixture()
         return model.n_params(params)
 
-    def _by_row(self, rows: Rows, read: Any) -> Any:
+    def _apply(self, method: Any, rows: Rows) -> Any:
         model, params = self._mixture()
-        means, spreads = (
-            params.components.means,
-            linalg.diagonal(params.components.covariances) ** 0.5,
-        )
-        outline = Rows(np.vstack([means - spreads, means + spreads]))  # gives a centre and a scale
+        centre = params.weights @ params.components.means
+        model.family.check(rows)
+        frame = Frame(centre, floor=0 * centre)  # the floor matters only to a fit
         with computing(model):
-            layout = attrs.evolve(Layout.of(outline, {}), frame=model.family.survey(outline))
-            rows = model.prepare(rows, layout)
-            ready = model.precompute(rows, params)
-            parts = map_chunks(
-                lambda chunk: read(model.posterior(chunk, ready).log_joint), model.split(rows)
-            )
-        return np.concatenate(parts, -1)
-
-    def _log_density(self, rows: Rows) -> Any:
-        return self._by_row(rows, lambda log_joint: softmax(log_joint)[1])
+            return method(model, rows.replace(frame=frame, prepared=True), params)
 
     def _mean(self, rows: Rows) -> float:
-        return float(np.average(self._log_density(rows), weights=rows.weights))
+        return float(np.average(self._apply(Mixture.score_rows, rows), weights=rows.weights))
