@@ -37,7 +37,7 @@ emkit.plot.series(fit).figure.savefig("hidden_states.png")
 
 """The level of the Nile, by a state-space model:"""
 
-flow = pd.read_csv(DATA / "nile.csv").flow
+flow = pd.read_csv(DATA / "nile.csv", index_col="year").flow
 level = emkit.LinearStateSpace(1, fixed={"transition": 1, "observation": 1})
 emkit.plot.series(emkit.fit(level, flow, rng=0)).figure.savefig("smoothed_level.png")
 

@@ -14,6 +14,8 @@ SAMPLE = 20_000
 
 def prepared_data(fit: Fit, data: Any) -> Any:
     """The data as the model reads it; a random sample of data that is not in memory."""
+    if isinstance(data, str | int):
+        raise TypeError(f"The second argument is the data. Did you mean column={data!r}?")
     with computing(fit.model, fit.workers):
         problem = fit.problem(data)
         return (problem if problem.source is None else problem.subsample(SAMPLE)).data

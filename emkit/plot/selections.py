@@ -16,8 +16,11 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     """The criterion of each candidate from `emkit.select`, with a ring around the best.
 
     Models with k components are drawn against k, a line for each family; others side by side.
-    A candidate that failed or is degenerate has no value, and gets a cross along the top.
+    A candidate that failed or is degenerate has no value, and gets a cross along the top. Values
+    so poor that they would flatten the rest run off the top.
     """
+    if not hasattr(selection, "candidates"):
+        raise TypeError(f"Pass a result of emkit.select, not a {type(selection).__name__}.")
     candidates = selection.candidates
     places = _places([candidate.model for candidate in candidates])
     by_size = len(set(places)) == len(candidates)
@@ -27,17 +30,23 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     x, y = np.array(xs), np.array([candidate.value for candidate in candidates])
 
     winner = selection.best
+    low, middle, high = np.nanquantile(y, [0, 0.5, 1])
+    ceiling = low + 5 * (middle - low) if high - low > 10 * (middle - low) > 10 else np.inf
     ax = style.axes(ax, (7.2, 4.0))
     for j, group in enumerate(dict.fromkeys(groups)):
         members = sorted(np.flatnonzero(np.array(groups) == group), key=lambda i: x[i])
         look = style.line(j) if by_size else {"color": style.colour(j), "linestyle": ""}
-        label = style.text(group)
+        label = style.text(group) + " (off the top)" * bool(np.all(y[members] > ceiling))
         ax.plot(x[members], y[members], marker=style.marker(j), markersize=5, label=label, **look)
     best = next(i for i, candidate in enumerate(candidates) if candidate.fit is winner)
     ring: Any = {"color": style.INK, "markerfacecolor": "none", "markersize": 13}
     label = f"best: {groups[best]}, k={x[best]}".replace(": ,", ":") if by_size else "best"
     ax.plot(x[best], y[best], "o", label=style.text(label), **ring)
+    if doubtful := [i for i, c in enumerate(candidates) if c.status == "doubtful" and i != best]:
+        ax.plot(x[doubtful], y[doubtful], "x", color=style.INK, markersize=9, label="doubtful")
     ax.margins(y=0.1)
+    if ceiling < np.inf:
+        ax.set_ylim(low - 0.1 * (ceiling - low), ceiling)
     if len(unfit := x[np.isnan(y)]):
         top: Any = {"transform": ax.get_xaxis_transform(), "label": "failed or degenerate"}
         ax.plot(unfit, np.full(len(unfit), 0.97), "x", color=style.GREY, **top)

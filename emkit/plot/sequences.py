@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
+from matplotlib.dates import ConciseDateFormatter
 
 from emkit.data.sequences import as_sequences
 from emkit.execution.problem import computing
@@ -28,7 +29,8 @@ def series(
     """One column in time order, with its hidden states.
 
     A hidden Markov model's most probable path colours the background. A state-space model's
-    smoothed states, as that column sees them, make a line with a 95% band.
+    smoothed states, as that column sees them, make a line with a 95% band. A pandas index of rising
+    dates or numbers gives the times.
 
     Parameters
     ----------
@@ -54,21 +56,34 @@ def series(
 
     ax = style.axes(ax, (8.0, 3.2))
     y = rows.x[:, j]
-    ax.plot(y, color=style.GREY, linewidth=0.7)
+    times, label = _times(fit.data if data is None else data, len(y))
+    t = np.asarray(ax.plot(times, y, color=style.GREY, linewidth=0.7)[0].get_xdata(orig=False))
+    if times.dtype.kind == "M":
+        concise: Any = ConciseDateFormatter
+        ax.xaxis.set_major_formatter(concise(ax.xaxis.get_major_locator()))
+    gaps = np.diff(t) if len(t) > 1 else np.ones(1)
+    edges = np.r_[t[0] - gaps[0] / 2, (t[1:] + t[:-1]) / 2, t[-1] + gaps[-1] / 2]
     if continuous:
-        _band(ax, states, fit.params.observation[j], fit.params.offset[j])
+        _band(ax, t, states, fit.params.observation[j], fit.params.offset[j])
     else:
-        _path(ax, y, states, part_name(fit))
+        _path(ax, t, edges, y, states, part_name(fit))
     if j in rows.levels:
         ax.set_yticks(range(len(rows.levels[j])), map(style.text, rows.levels[j]))
-    ax.set(xlim=(-0.5, len(y) - 0.5), xlabel="step", ylabel=style.column_label(rows.columns[j]))
+    ax.set(xlim=edges[[0, -1]], xlabel=label, ylabel=style.column_label(rows.columns[j]))
     style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=6, frameon=False)
     return ax
 
 
-def _path(ax: Axes, y: Array, states: Any, part: str) -> None:
+def _times(data: Any, n: int) -> tuple[Any, str]:
+    times = np.asarray(getattr(data, "index", None))
+    if times.shape == (n,) and times.dtype.kind in "Mif" and (times[1:] > times[:-1]).all():
+        return times, style.text(data.index.name or ("date" if times.dtype.kind == "M" else "step"))
+    return np.arange(n), "step"
+
+
+def _path(ax: Axes, t: Array, edges: Array, y: Array, states: Any, part: str) -> None:
     k, starts = states.max() + 1, np.flatnonzero(np.diff(states, prepend=-1))
-    edges = np.append(starts, len(y)) - 0.5
+    edges = edges[np.append(starts, len(y))]
     tints = {"cmap": ListedColormap([*map(style.colour, range(k))]), "vmin": -0.5, "vmax": k - 0.5}
     behind: Any = {"transform": ax.get_xaxis_transform(), "zorder": 0, **tints}
     ax.margins(y=0.1)
@@ -80,13 +95,13 @@ def _path(ax: Axes, y: Array, states: Any, part: str) -> None:
     for i in np.unique(states):
         steps = np.flatnonzero((states == i) & (len(y) <= MOST_MARKERS))
         look: Any = {"color": style.colour(i), "markersize": 4}
-        ax.plot(steps, y[steps], style.marker(i), label=f"{part} {i}", **look)
+        ax.plot(t[steps], y[steps], style.marker(i), label=f"{part} {i}", **look)
 
 
-def _band(ax: Axes, states: Any, loadings: Array, offset: float) -> None:
+def _band(ax: Axes, t: Array, states: Any, loadings: Array, offset: float) -> None:
     signal = states.means @ loadings + offset
     reach = 1.96 * np.sqrt(np.maximum(states.covariances @ loadings @ loadings, 0))
     ax.lines[-1].set_label("observed")
-    ax.plot(signal, linewidth=2, label="smoothed", **style.line(0))
+    ax.plot(t, signal, linewidth=2, label="smoothed", **style.line(0))
     band: Any = {"color": style.colour(0), "alpha": TINT, "linewidth": 0, "label": "95% band"}
-    ax.fill_between(np.arange(len(signal)), signal - reach, signal + reach, **band)
+    ax.fill_between(t, signal - reach, signal + reach, **band)

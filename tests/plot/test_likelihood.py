@@ -109,3 +109,11 @@ def test_criteria_of_models_without_components_stand_side_by_side():
     ax = plot.criteria(selection)
     assert [label.get_text() for label in ax.get_xticklabels()] == [c.name for c in selection]
     assert list(ax.lines[0].get_ydata()) == [candidate.fit.bic for candidate in selection]
+
+
+def test_a_hopeless_family_does_not_flatten_the_other_criteria():
+    models = [emkit.GaussianMixture(k, c) for c in ("full", "tied", "EII") for k in (2, 3)]
+    selection = emkit.select(models, FAITHFUL, rng=0)
+    ax, values = plot.criteria(selection), [candidate.value for candidate in selection]
+    assert max(values[:4]) < ax.get_ylim()[1] < min(values[4:])
+    assert ax.lines[2].get_label() == "covariance='EII' (off the top)"

@@ -28,3 +28,14 @@ def test_a_smoothed_line_passes_through_the_expected_value_of_a_blank():
     fit = emkit.fit(emkit.LinearStateSpace(1), flow, start=emkit.starts.Init(), rng=0, tol=0.1)
     smoothed = plot.series(fit).lines[1].get_ydata()
     assert smoothed[40] == pytest.approx(np.ravel(fit.impute())[40])
+
+
+def test_an_index_of_dates_gives_the_times():
+    days = pd.to_datetime(["1970-01-02", "1970-01-04", "1970-01-10", "1970-01-12"])
+    model = emkit.HiddenMarkov(emkit.families.Poisson(), 2)
+    fit = emkit.fit(model, pd.Series([1, 2, 30, 28], days), start={"rates": [1, 30]})
+    ax = plot.series(fit)
+    assert ax.collections[0].get_coordinates()[0, :, 0].tolist() == [0, 6, 12]  # days since 1970
+    assert ax.get_xlabel() == "date"
+    with pytest.raises(TypeError, match="column='calls'"):
+        plot.series(fit, "calls")
