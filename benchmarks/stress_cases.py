@@ -64,6 +64,8 @@ class Case:
         self.kind = self.weighted(MODELS)
         self.troubles = [name for name, chance in TROUBLES.items() if rng.random() < chance]
         self.n = int(rng.integers(1, 9) if "tiny" in self else rng.integers(15, 70))
+        self.wide = number % 100 == 0  # many columns take other routes
+        self.n *= 1 + 2 * self.wide
         self.k, self.extras, self.far_start = self.pick(1, 2, 2, 2, 2, 3, 3, 4), {}, None
         self.groups = rng.integers(self.pick(self.k, self.k, 2), size=self.n)
         if self.kind == "HiddenMarkov" and rng.random() < 0.5:
@@ -197,7 +199,7 @@ class Case:
         return held[:, 0] if held.shape[1:] == (1,) else held
 
     def family(self, name=None, d=None):
-        rng, d = self.rng, d or self.pick(1, 1, 2, 2, 3, 5)
+        rng, d = self.rng, d or (21 if self.wide else self.pick(1, 1, 2, 2, 3, 5))
         name = name or self.weighted(FAMILIES)
         kind, ones, own = getattr(families, name), np.ones(d), {}
         match name:

@@ -76,7 +76,7 @@ def _as_df(df: Any) -> Any:
 
 
 def _tamed(rows: Rows) -> Rows:
-    """The rows with wild values drawn in, for starts: one such value would set every scale."""
+    """The rows with wild values drawn in: one such value would set every scale."""
     sample = np.vstack([rows.thinned(SAMPLE).x, rows.frame.centre])
     return rows.replace(x=rows.x.clip(*usual_range(sample)))
 
@@ -229,7 +229,9 @@ class StudentT:
         return self._normal.redundant(rows)
 
     def survey(self, rows: Rows) -> Any:
-        return self._normal.survey(rows)
+        frame = self._normal.survey(rows)
+        # One wild value would set the prior's scale.
+        return self._normal.survey(_tamed(rows.replace(frame=frame))) if self.prior else frame
 
     def row_size(self, rows: Rows, k: int) -> int:
         return self._normal.row_size(rows, k) + 3 * k

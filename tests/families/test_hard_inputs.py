@@ -259,6 +259,12 @@ def test_a_wild_value_takes_no_t_component(blank):
     assert (fit.predict(x) == groups).all()
 
 
+def test_a_wild_value_does_not_set_the_scale_of_a_ts_prior():
+    x = np.append(np.random.default_rng(0).normal(size=200), 999_999_999)
+    fit = emkit.fit(Mixture(families.StudentT(df=4, prior=True), 1), x, rng=0)
+    assert 0.4 < fit.params.components.scale_matrices.item() < 1
+
+
 def test_codes_that_floats_would_merge_are_refused():
     with pytest.raises(DataError, match=r"row 1 .* as text"):
         emkit.fit(Mixture(families.Categorical(), 1), [5, 2**53, 2**53 + 1])

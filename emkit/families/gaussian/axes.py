@@ -36,8 +36,10 @@ def principal(matrices: Array) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(matrices)
     rough = np.asarray(values[..., 0] < 1e-7 * values[..., -1])
     if np.count_nonzero(rough):
-        rough &= linalg.is_positive_definite(matrices)
-        values[rough], vectors[rough] = _graded(matrices[rough])
+        better = _graded(matrices[rough])
+        found = better[0][:, -1] > 0
+        rough[rough.copy()] = found
+        values[rough], vectors[rough] = (part[found] for part in better)
     return values, vectors
 
 
@@ -45,11 +47,15 @@ def _graded(matrices: Array) -> tuple[Array, Array]:
     """For columns in very different units.
 
     Small eigenvalues keep their digits if the large columns come first, and if the work is done on
-    the Cholesky factor, whose condition number is the square root of the matrix's.
+    the Cholesky factor, whose condition number is the square root of the matrix's. A matrix that
+    is not even positive semidefinite gives zeros.
     """
     order = np.argsort(-linalg.diagonal(matrices), -1)
     rows = np.take_along_axis(matrices, order[..., :, None], -2)
-    lower = linalg.cholesky(np.take_along_axis(rows, order[..., None, :], -1))
-    left, roots, _ = np.linalg.svd(np.nan_to_num(lower))
+    ordered = np.take_along_axis(rows, order[..., None, :], -1)
+    singular = ~linalg.is_positive_definite(ordered)
+    ordered[singular] += linalg.diagonal_matrices(1e-14 * linalg.diagonal(ordered)[singular])
+    lower = linalg.cholesky(ordered)
+    left, roots, _ = np.linalg.svd(np.where(lower[:, -1:, -1:] > 0, lower, 0.0))
     vectors = np.take_along_axis(left[..., ::-1], np.argsort(order, -1)[..., :, None], -2)
     return roots[..., ::-1] ** 2, vectors

@@ -197,7 +197,11 @@ class Gaussian:
             own = linalg.diagonal(given) if diagonal else (given + given.mT) / 2
             nearest = structure.estimate(own, np.ones(len(own)), own)
             covariances[free] = linalg.diagonal_matrices(nearest) if diagonal else nearest
-        if not agree(params.covariances, covariances).all():
+        # A flat covariance holds its shortest axis only roughly.
+        flatness = linalg.diagonal(params.covariances) * self.whiten(params).precisions()
+        if not agree(
+            params.covariances, covariances, 1e-6 + 16 * survey.EPS * flatness.max()
+        ).all():
             raise DataError(
                 f"start: the covariances do not have the structure {self.covariance!r}. Start "
                 "from a fit with this structure or a smaller one."

@@ -70,9 +70,9 @@ def is_covariance(matrices: Array) -> Any:
     return linalg.is_positive_definite(matrices) & agree(matrices, matrices.mT)
 
 
-def agree(covariances: Array, others: Array) -> Any:
+def agree(covariances: Array, others: Array, share: float = 1e-6) -> Any:
     spreads = np.sqrt(np.abs(linalg.diagonal(covariances)))
-    slack = 1e-6 * spreads[..., :, None] * spreads[..., None, :]
+    slack = share * spreads[..., :, None] * spreads[..., None, :]
     return (abs(covariances - others) <= slack).all((-2, -1))
 
 
