@@ -11,6 +11,7 @@ from emkit.protocols import Array
 from emkit.result import Fit
 from emkit.starts import moves
 from emkit.starts.field import Field
+from emkit.starts.misfits import with_misfits
 from emkit.starts.race import Race
 from emkit.starts.search import LARGE, SMALL
 from emkit.starts.single import points_of
@@ -37,6 +38,8 @@ class Glance:
             race.field = race.field.join(Field.from_resp(small, splits(groups)))
         for sample in dict.fromkeys([small, large]):
             race.run(sample, 0, 0)
+        if small is not problem and (enriched := with_misfits(problem, large, race.field[0])):
+            race.run(enriched, 1, 3)
         for i in range(len(race.field)):
             yield race.field[i]
             if problem.record.runs and not problem.record.best.rank[0]:  # a sound one will do

@@ -11,7 +11,7 @@ from emkit import GaussianMixture, Rows
 from emkit.families import Poisson
 from emkit.families.gaussian.structures import NAMES
 from emkit.inference import screening, select
-from emkit.inference.glance import splits
+from emkit.inference.glance import Glance, Slowed, splits
 from emkit.inference.units import units_of
 from emkit.starts.moves import Groups
 from emkit.starts.single import points_of
@@ -65,6 +65,13 @@ def test_a_quick_look_splits_the_smaller_fits_merged_clusters():
     resp = splits(Groups.of(points_of(problem), smaller.predict_proba().T))
     np.testing.assert_allclose(resp.sum(1), 1)
     assert np.array_equal(resp[0].argmax(0), np.repeat([2, 0, 1], 30))
+
+
+def test_a_quick_look_finds_a_far_group_that_its_sample_lacks():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40_000, 2)) + np.repeat([0, 6, 90], [20_000, 19_994, 6])[:, None]
+    look = emkit.fit(GaussianMixture(3), x, start=Glance(None), tol=Slowed(), rng=0)
+    assert np.bincount(look.predict())[2] == 6
 
 
 def test_structures_that_are_equal_in_one_column_are_fitted_once():
