@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from emkit.posteriors.independent import TINY
+from emkit.posteriors.independent import exponentiate
 from emkit.protocols import Array
 
 LIMIT = 270_000  # steps times k (k + 8), beyond which blocks are quicker
@@ -22,20 +22,16 @@ def smooth(
     initial: Array, transition: Array, log_density: Array, starts: NDArray[np.intp]
 ) -> tuple[Array, Array, Array, Any]:
     """As `scaled.smooth`."""
-    batch, k = initial.shape[:-1], initial.shape[-1]
+    k = initial.shape[-1]
     # A slice is several times quicker than an index array.
     first, last = (slice(1), slice(-1, None)) if len(starts) == 1 else (starts, starts - 1)
     top = np.maximum.reduce(log_density, -2, keepdims=True)
-    density = np.exp(log_density - top).mT.copy()
+    density = exponentiate(log_density - top).mT.copy()
     ahead, future = np.zeros(density.shape), np.zeros(density.shape)
     final = density[..., last, :].copy()
     density[..., last, :] = 0  # no link to the next sequence, or to the next candidate
-
-    # Unknown (t, i) reaches unknown (t + 1, j), which lies k - i + j further on. Row i of
-    # `skewed` has -transition[i] there, so that one product builds all the bands.
-    skewed = np.zeros((*batch, k, 2 * k * (k + 1) - 1))
-    np.negative(transition, out=skewed[..., k : 2 * k])
-    bands = density @ skewed.reshape(*batch, -1)[..., : 2 * k**3].reshape(*batch, k, -1)
+    bands = density.repeat(2 * k, -1)
+    bands *= _bands(transition)[..., None, :]
     bands = bands.reshape(-1, 2 * k)
 
     ahead[..., first, :] = initial[..., None, :]
@@ -48,7 +44,6 @@ def smooth(
     _solve(bands, future, transposed=1)
 
     resp = ahead * future
-    resp += TINY
     density *= ahead
     moves = density[..., :-1, :].mT @ future[..., 1:, :]
     top[..., 0, first] += np.log(likelihoods)
@@ -61,9 +56,7 @@ def join(links: Array) -> tuple[Array, Array]:
     `links` (..., width, k, k) are transfer matrices. The results have shape (..., k, width).
     """
     *batch, width, k, _ = links.shape
-    bands = np.zeros((*batch, width + 1, 2 * k * k))
-    np.negative(links, out=bands[..., :-1, k:].reshape(*batch, width, k, -1)[..., :k])
-    bands = bands.reshape(-1, 2 * k)
+    bands = _bands(np.concatenate([links, 0 * links[..., :1, :, :]], -3)).reshape(-1, 2 * k)
     ahead, future = np.zeros((2, *batch, width + 1, k))
     ahead[..., 0, :] = 1
     _forward(bands, ahead.reshape(-1, k))
@@ -71,6 +64,14 @@ def join(links: Array) -> tuple[Array, Array]:
     future[..., -1, :] = 1 / totals[..., -1, :]
     _solve(bands, future, transposed=1)
     return (ahead / totals)[..., :-1, :].mT.copy(), future[..., 1:, :].mT.copy()
+
+
+def _bands(matrices: Array) -> Array:
+    """Each matrix as k rows of 2k bands: unknown (t, i) reaches (t + 1, j), k - i + j further on."""
+    *lead, k, _ = matrices.shape
+    bands = np.zeros((*lead, 2 * k * k))
+    np.negative(matrices, out=bands[..., k:].reshape(*lead, k, -1)[..., :k])
+    return bands
 
 
 def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:
