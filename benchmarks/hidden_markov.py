@@ -14,6 +14,7 @@ from emkit import families
 from tests import reference
 
 PAGE = "hidden-markov"
+SLOW = {"gap": 0.1, "stay": 0.999}
 
 
 def simulate(k, n, rng, gap=2.0, stay=0.9):
@@ -74,7 +75,7 @@ def iterations(name, rows):
 
 def long():
     rows = [time_iterations("1M steps", k, [10**6], 4) for k in (2, 4, 8, 16)]
-    rows.append(time_iterations("1M steps, slow to forget", 4, [10**6], 4, gap=0.1, stay=0.999))
+    rows += [time_iterations("1M steps, slow to forget", k, [10**6], 4, **SLOW) for k in (2, 4, 8)]
     iterations("long", rows)
 
 
@@ -88,14 +89,16 @@ def short():
 
 def viterbi():
     rows = []
-    for k in (2, 4, 8, 16):
-        x = simulate(k, 10**6, np.random.default_rng(0))
-        model, start, peer = rivals(k)
+    cases = [("1M steps", k, 10**6, {}) for k in (2, 4, 8, 16)]
+    cases += [("1M steps, slow to forget", 4, 10**6, SLOW), ("10,000 steps", 4, 10**4, {})]
+    for label, k, n, chain in cases:
+        x = simulate(k, n, np.random.default_rng(0), **chain)
+        model, start, peer = rivals(k, **chain)
         fit, other = emkit.fit(model, x[:9999], start=start, tol=0, max_iter=0), peer(1)
         np.testing.assert_array_equal(fit.predict(x), other.predict(x))
         ours, theirs = (best_time(lambda m=m, x=x: m.predict(x)) for m in (fit, other))
-        rows.append([k, f"{1e3 * ours:.0f}", f"{1e3 * theirs:.0f}", f"{theirs / ours:.1f}"])
-    publish(PAGE, "viterbi", ["k", "emkit, ms", "hmmlearn, ms", "speed-up"], rows)
+        rows.append([label, k, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}"])
+    publish(PAGE, "viterbi", ["data", "k", "emkit, ms", "hmmlearn, ms", "speed-up"], rows)
 
 
 def best_of_30(family, k, x):

@@ -64,7 +64,7 @@ def factors():
         (1000, 20, 5, 3),
         (1000, 20, 3, 5),
     ]:
-        x, repeat = table(n, d, q), 15 if n * d < 1e6 and q == fitted else 1
+        x, repeat = table(n, d, q), 15 if n * d < 1e6 else 1
         ours = functools.partial(
             emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, workers=1, warn=False
         )
@@ -132,7 +132,7 @@ def boundary():
     }
     algorithms, rows = [emkit.QuasiNewton(), emkit.Anderson(), emkit.EM()], []
     for name, (model, data) in problems.items():
-        options = {"start": emkit.starts.Search(effort=0), "max_iter": 1000, "warn": False}
+        options = {"start": emkit.starts.Init(), "rng": 0, "max_iter": 1000, "warn": False}
         fits = [emkit.fit(model, data, algorithm=algorithm, **options) for algorithm in algorithms]
         best = max(fit.loglik for fit in fits)
         rows.append([name, *(f"{fit.n_passes} ({best - fit.loglik:.1g})" for fit in fits)])

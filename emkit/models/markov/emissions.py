@@ -86,7 +86,8 @@ class Emissions(Components):
             return self._evaluate(chunks[0], components)
 
         ready = self._ask("precompute", components, rows, components)
-        log_density = np.zeros((*batch, self.k, len(sequences.rows)))
+        allocate = np.empty if seen is None else np.zeros
+        log_density = allocate((*batch, self.k, len(sequences.rows)))
         if labels is not None:  # a gap may have a known state
             log_density[..., (labels >= 0) & (labels != np.arange(self.k)[:, None])] = -np.inf
 

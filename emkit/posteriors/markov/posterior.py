@@ -22,7 +22,7 @@ class Visits(NamedTuple):
     moves: Array  # (..., k, k): the number of moves from state i to state j
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
 class Markov:
     """The posterior over the paths through k states of one or more sequences, laid end to end.
 
