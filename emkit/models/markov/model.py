@@ -19,6 +19,7 @@ from emkit.models.markov import starting
 from emkit.models.markov.emissions import Emissions
 from emkit.posteriors.markov import Markov, Visits
 from emkit.protocols import Array, Flaw, Points
+from emkit.sizes import check_size
 
 CHAIN = ("initial", "transition")
 FEWEST = 4096  # steps in a subsample: it must hold many regimes to rank optima as the whole does
@@ -63,6 +64,7 @@ class HiddenMarkov(Emissions):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
+        check_size("The transition matrix", (self.k, self.k), "Use fewer states.")
         priors.check_shapes(self.prior, np.empty((self.k, self.k)))
         for name, shape in zip(CHAIN, [(self.k,), (self.k, self.k)], strict=True):
             priors.check_shares(options.held(self.fixed, name, np.empty(shape)), name)

@@ -24,6 +24,7 @@ from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.plan import Plan, StateSpaceStats
 from emkit.models.state_space.smoother import Smoothed, smooth
 from emkit.protocols import Array, Flaw
+from emkit.sizes import check_size
 
 CHUNK_STEPS = 8192
 RESTARTS = 6
@@ -86,6 +87,8 @@ class LinearStateSpace:
         return self._survey(as_sequences(data), drop_constants=not self.fixed)
 
     def _survey(self, data: Sequences, drop_constants: bool) -> Layout:
+        size = 2 * self.k + len(data.rows.columns)
+        check_size("The joint covariance", (size, size), "Use fewer states or columns.")
         data.checked(linear.check)
         layout = linear.survey(data.rows, drop_constants)
         frame, known = layout.frame, self._known(len(layout.kept))

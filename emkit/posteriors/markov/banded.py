@@ -67,7 +67,7 @@ def join(links: Array) -> tuple[Array, Array]:
 
 
 def _bands(matrices: Array) -> Array:
-    """Each matrix as k rows of 2k bands: unknown (t, i) reaches (t + 1, j), k - i + j further on."""
+    """Matrices as k rows of 2k bands: unknown (t, i) reaches (t + 1, j), k - i + j further on."""
     *lead, k, _ = matrices.shape
     bands = np.zeros((*lead, 2 * k * k))
     np.negative(matrices, out=bands[..., k:].reshape(*lead, k, -1)[..., :k])
