@@ -5,7 +5,7 @@ import numpy as np
 import emkit
 from benchmarks.common import publish, setting
 from emkit import MixtureParams, families, tree
-from emkit.inference.estimates import entries
+from emkit.report import entries
 
 CASES = {
     "Gaussian, 1 column": (
@@ -37,7 +37,7 @@ def coverage(name):
         fit = emkit.fit(model, x, start=emkit.starts.Init(), rng=rng, workers=1)
         low, high = map(tree.flatten, emkit.summary(fit).interval())
         hits.append((low <= values) & (values <= high))
-    shares = 100 * np.mean(hits, 0)[[entry.shown for entry in entries(fit)]]
+    shares = 100 * np.mean(hits, 0)[[not e.is_mirrored for e in entries(fit.params, None)]]
     noise = 100 * np.sqrt(0.95 * 0.05 / N_SETS)
     return [name, N_SETS, *(f"{v:.1f}" for v in (shares.min(), shares.mean(), shares.max(), noise))]
 

@@ -4,7 +4,7 @@ import contextlib
 import html
 import itertools
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import attrs
@@ -120,6 +120,40 @@ def describe_html(fit: Any) -> str:
 def _escaped(text: str) -> str:
     # A notebook would typeset what lies between two dollar signs.
     return html.escape(text).replace("$", "<span>$</span>")
+
+
+class Entry(NamedTuple):
+    """One number among the parameters."""
+
+    path: str  # of its leaf in the tree
+    position: tuple[int, ...]
+    labels: list[Sequence[Any]]  # along each axis of the leaf
+    metadata: Any
+
+    def name(self, brief: bool = False) -> str:
+        """Such as "means[0, waiting]". A `brief` name leaves out axes of length one."""
+        pairs = zip(self.labels, self.position, strict=True)
+        place = ", ".join(str(axis[i]) for axis, i in pairs if len(axis) > brief)
+        return leaf_name(self.path) + f"[{place}]" * bool(place)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low, high = self.metadata.get("bounds", (-np.inf, np.inf))
+        is_variance = self.metadata.get("definite") and self.position[-1] == self.position[-2]
+        return 0 if is_variance else low, high
+
+    @property
+    def is_mirrored(self) -> bool:
+        """Whether it lies in the lower triangle of a symmetric matrix."""
+        return bool(self.metadata.get("definite")) and self.position[-2] > self.position[-1]
+
+
+def entries(params: Any, layout: Any) -> Iterator[Entry]:
+    """Every entry, in the order of `tree.flatten`."""
+    for path, leaf, metadata in tree.walk(params):
+        if not metadata.get("static"):
+            labels = axis_labels(leaf, metadata, layout, path)
+            yield from (Entry(path, i, labels, metadata) for i in np.ndindex(np.shape(leaf)))
 
 
 def leaf_name(path: str) -> str:

@@ -15,7 +15,7 @@ from emkit.execution import Problem, Run, Step
 from emkit.execution.problem import computing
 from emkit.inference.chart import Chart
 from emkit.inference.diagnosis import diagnose, lengths, polish
-from emkit.inference.estimates import Estimates, check_data, check_fit, check_level, entries
+from emkit.inference.estimates import Estimates, check_data, check_fit, check_level
 from emkit.inference.information import information
 from emkit.protocols import Array
 from emkit.result import Fit
@@ -86,7 +86,7 @@ class Summary(Estimates):
     def _limits(self, level: float) -> Array:
         """Wald intervals on the logit scale between two bounds, and the log scale beside one."""
         value = tree.flatten(self.fit.params)
-        low, high = np.reshape([entry[1:3] for entry in entries(self.fit)], (-1, 2)).T
+        low, high = np.reshape([entry.bounds for entry in self._entries()], (-1, 2)).T
         z = statistics.NormalDist().inv_cdf((1 + level) / 2)
         half, below, above = z * np.outer([-1, 1], self._errors()), value - low, high - value
         with np.errstate(all="ignore"):

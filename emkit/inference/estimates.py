@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,32 +12,6 @@ from emkit.protocols import Array
 from emkit.result import Fit
 
 MOST_ROWS = 400
-
-
-class Entry(NamedTuple):
-    """One number among the parameters."""
-
-    name: str
-    low: float
-    high: float
-    shown: bool  # False in the lower triangle of a symmetric matrix
-
-
-def entries(fit: Any) -> Iterator[Entry]:
-    """The parameters' entries, in the order of `tree.flatten`."""
-    for path, leaf, metadata in tree.walk(fit.params):
-        if metadata.get("static"):
-            continue
-        labels = report.axis_labels(leaf, metadata, fit.layout, path)
-        definite = metadata.get("definite")
-        low, high = metadata.get("bounds", (-np.inf, np.inf))
-        for index in np.ndindex(np.shape(leaf)):
-            place = ", ".join(str(axis[i]) for axis, i in zip(labels, index, strict=True))
-            name = report.leaf_name(path) + f"[{place}]" * bool(index)
-            is_variance = definite and index[-1] == index[-2]
-            yield Entry(
-                name, 0 if is_variance else low, high, not definite or index[-2] <= index[-1]
-            )
 
 
 def check_fit(fit: Any) -> None:
@@ -74,10 +48,13 @@ class Estimates(report.Tabular):
     def _covariance(self) -> Array:
         raise NotImplementedError
 
+    def _entries(self) -> Iterator[report.Entry]:
+        return report.entries(self.fit.params, self.fit.layout)
+
     @property
     def names(self) -> list[str]:
         """A name for each entry of `tree.flatten(fit.params)`, such as "means[0, waiting]"."""
-        return [entry.name for entry in entries(self.fit)]
+        return [entry.name() for entry in self._entries()]
 
     @property
     def standard_errors(self) -> Any:
@@ -106,7 +83,7 @@ class Estimates(report.Tabular):
             "high": high,
             **more,
         }
-        shown = [entry.shown for entry in entries(self.fit)]
+        shown = [not entry.is_mirrored for entry in self._entries()]
         return {name: np.asarray(cells)[shown].tolist() for name, cells in columns.items()}
 
     def _page(self, table: dict[str, list[Any]], notes: list[str]) -> report.Page:

@@ -12,8 +12,9 @@ from emkit.execution import Problem
 from emkit.execution.problem import computing
 from emkit.plot import style
 from emkit.protocols import Array
+from emkit.report import Entry
 from emkit.result import Fit
-from emkit.theory.entries import Entry, find
+from emkit.theory.entries import find, value_of, with_value
 from emkit.theory.tables import iterates
 
 Span = tuple[float, float]
@@ -53,12 +54,14 @@ def bounds(
         raise ValueError(f"start must lie within {span}, and n_iter must be 1 or more.")
 
     def objective(value: float) -> float:
-        return _objective(problem, entry.set(fit.params, value))
+        return _objective(problem, with_value(entry, fit.params, value))
 
     def bound_at(current: float) -> Callable[[float], float]:
-        step = problem.e_step(entry.set(fit.params, current))
+        step = problem.e_step(with_value(entry, fit.params, current))
         lift = step.objective - problem.q(step.stats, step.params)
-        return lambda value: _valid(problem.q, step.stats, entry.set(fit.params, value)) + lift
+        return lambda value: (
+            _valid(problem.q, step.stats, with_value(entry, fit.params, value)) + lift
+        )
 
     with computing(fit.model, fit.workers):
         if np.isnan(lowest := objective(here)):
@@ -84,7 +87,7 @@ def bounds(
     ax.plot([], [], "^", color=style.GREY, markerfacecolor="white", label="M-step: its peak")
     rise = max(np.nanmax(curve) - lowest, 0.5)
     ax.set_ylim(lowest - 0.35 * rise, lowest + 1.12 * rise)
-    ax.set(xlim=span, xlabel=style.text(entry.name), ylabel=_height(fit))
+    ax.set(xlim=span, xlabel=style.text(entry.name(brief=True)), ylabel=_height(fit))
     style.legend(ax)
     return ax
 
@@ -136,13 +139,15 @@ def surface(
     runs = sorted(style.named(fits).values(), key=lambda fit: -fit.trace.objective[-1])
     best = next((fit for fit in runs if fit.status != "degenerate"), runs[0])
     pair = [find(best.params, name, best.layout)[0] for name in (x, y)]
-    paths = [np.array([[e.get(p) for e in pair] for p in iterates(fit)]) for fit in runs]
+    paths = [np.array([[value_of(e, p) for e in pair] for p in iterates(fit)]) for fit in runs]
     covered = [_around(v, e) for v, e in zip(np.concatenate(paths).T, pair, strict=True)]
     xs, ys = (_grid(span, resolution) for span in spans or covered)
     problem = best.problem()
     with computing(best.model, best.workers):
-        slices = (pair[1].set(best.params, value) for value in ys)
-        z = np.array([[_objective(problem, pair[0].set(p, value)) for value in xs] for p in slices])
+        slices = (with_value(pair[1], best.params, value) for value in ys)
+        z = np.array(
+            [[_objective(problem, with_value(pair[0], p, value)) for value in xs] for p in slices]
+        )
     if not np.nanmax(z, initial=-np.inf) > np.nanmin(z, initial=np.inf):
         raise ValueError(f"The likelihood is flat or undefined over these spans of {x} and {y}.")
 
@@ -167,7 +172,7 @@ def surface(
         ax.plot(*path[-1], "*", color=look["color"], markersize=14, mec=style.INK, zorder=3)
     ax.plot([], [], "o", color=style.GREY, markerfacecolor="white", label="start")
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
-    ax.set(xlabel=style.text(pair[0].name), ylabel=style.text(pair[1].name))
+    ax.set(xlabel=style.text(pair[0].name(brief=True)), ylabel=style.text(pair[1].name(brief=True)))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6))
     style.legend(ax, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
@@ -175,9 +180,8 @@ def surface(
 
 
 def _around(values: Array, entry: Entry) -> Span:
-    limits = entry.metadata.get("bounds", (-np.inf, np.inf))
     margin = 0.15 * (np.ptp(values) or abs(values[0]) or 1)
-    return max(values.min() - margin, limits[0]), min(values.max() + margin, limits[1])
+    return max(values.min() - margin, entry.bounds[0]), min(values.max() + margin, entry.bounds[1])
 
 
 def _grid(span: Span, size: int) -> Array:

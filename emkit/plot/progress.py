@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from emkit.plot import style
 from emkit.result import Fit
-from emkit.theory.entries import find
+from emkit.theory.entries import find, value_of
 from emkit.theory.tables import iterates
 
 LABELS = {
@@ -57,4 +57,4 @@ def _values(fit: Fit, show: str, best: float) -> Any:
     if show in LABELS:
         return getattr(fit.trace, show)
     entry = find(fit.params, show, fit.layout)[0]
-    return np.array([entry.get(params) for params in iterates(fit)])
+    return np.array([value_of(entry, params) for params in iterates(fit)])

@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from emkit.report import align
+from emkit.report import align, entries
 from emkit.result import Fit
-from emkit.theory.entries import entries, find
+from emkit.theory.entries import find, value_of
 from emkit.theory.expectation import Expectation
 
 MOST_COLUMNS = 12
@@ -36,9 +36,9 @@ def table(run: Fit | Iterable[Expectation], *names: str, digits: int = 6) -> str
     rest = entries(path[0], layout)
     shown = shown or list(itertools.islice(rest, MOST_COLUMNS))
     gains = ["", *(f"{after - before:.2e}" for before, after in itertools.pairwise(logliks))]
-    rows = [["iteration", *(entry.name for entry in shown), "loglik", "gain"]]
+    rows = [["iteration", *(entry.name(brief=True) for entry in shown), "loglik", "gain"]]
     for i, (params, loglik, gain) in enumerate(zip(path, logliks, gains, strict=True)):
-        values = (f"{entry.get(params):#.{digits}g}" for entry in shown)
+        values = (f"{value_of(entry, params):#.{digits}g}" for entry in shown)
         rows.append([str(i), *values, f"{loglik:.{digits}f}", gain])
     lines = [line.rstrip() for line in align(rows)]
     if not names and (hidden := sum(1 for _ in rest)):
