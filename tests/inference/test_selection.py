@@ -69,9 +69,12 @@ def test_a_quick_look_splits_the_smaller_fits_merged_clusters():
 
 def test_a_quick_look_finds_a_far_group_that_its_sample_lacks():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(40_000, 2)) + np.repeat([0, 6, 90], [20_000, 19_994, 6])[:, None]
-    look = emkit.fit(GaussianMixture(3), x, start=Glance(None), tol=Slowed(), rng=0)
-    assert np.bincount(look.predict())[2] == 6
+    centres = np.repeat([0, 6, 60], [30_000, 29_992, 8])
+    x = rng.normal(size=(60_000, 2)) * [1, 0.3] + centres[:, None]
+    looks = (
+        emkit.fit(GaussianMixture(3), x, start=Glance(None), tol=Slowed(), rng=s) for s in range(3)
+    )
+    assert [look.params.weights[2] * len(x) for look in looks] == pytest.approx([8] * 3)
 
 
 def test_structures_that_are_equal_in_one_column_are_fitted_once():
