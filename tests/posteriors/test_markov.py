@@ -197,3 +197,18 @@ def test_sampled_paths_follow_the_posterior(choice):
 def test_impossible_data_have_likelihood_zero(choice):
     with route(choice):
         assert Markov(*LEFT_TO_RIGHT, log(np.eye(3)[:, [0, 1, 0, 1]])).mean()[1] == -np.inf
+
+
+@pytest.mark.parametrize("lengths", [[50] * 200, [3, 47, 100, 10] * 60, [4000, 1, 5999]])
+def test_the_librarys_own_blocks_equal_the_textbook_on_each_sequence(lengths):
+    initial, transition, log_density = chain(5, 4, sum(lengths), spread=0.3)
+    transition = 0.999 * np.eye(4) + 0.001 * transition  # slow to forget
+    starts = np.cumsum(lengths) - lengths
+    parts = [(log(initial), log(transition), x) for x in np.split(log_density, starts[1:], 1)]
+    resp, moves, loglik = zip(*(textbook.forward_backward(*part) for part in parts), strict=True)
+    posterior = Markov(initial, transition, log_density, starts=starts)
+    visits, found = posterior.mean()
+    assert_allclose(found, sum(loglik), rtol=1e-12)
+    assert_allclose(visits.resp, np.hstack(resp), atol=1e-10)
+    assert_allclose(visits.moves, sum(moves), rtol=1e-9)
+    assert_array_equal(posterior.path(), np.hstack([textbook.viterbi(*part) for part in parts]))

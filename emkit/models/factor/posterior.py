@@ -68,6 +68,13 @@ class Block(NamedTuple):
         counts = np.bincount(pattern, weights).astype(float)
         return cls(ones, x, pattern, seen, counts, rows.frame)
 
+    def less(self, fitted: Array) -> Array:
+        """x - fitted, and zero where missing."""
+        residuals = self.x - fitted
+        if not self.seen.all():
+            residuals *= self.seen[self.pattern]
+        return residuals
+
 
 def chunks(rows: Rows, q: int) -> list[Rows]:
     """Chunks whose working arrays stay in the cache."""
@@ -140,8 +147,7 @@ def posterior(block: Block, params: FactorParams) -> Posterior:
         upper: Any = np.linalg.qr(np.concatenate([scaled, prior], 1), mode="r")
         whitener[inexact] = np.linalg.inv(upper).mT
         log_det[inexact] = np.log(linalg.diagonal(upper) ** 2).sum(1)
-    offsets = block.x - block.ones[:, None] * (params.mean - block.frame.centre)
-    pulls = (offsets * block.seen[block.pattern]) @ weighted
+    pulls = block.less(block.ones[:, None] * (params.mean - block.frame.centre)) @ weighted
     if len(whitener) == 1:
         return Posterior(pulls @ whitener[0].T @ whitener[0], whitener, log_det)
     own = whitener[block.pattern]
@@ -160,8 +166,8 @@ def e_step(block: Block, params: FactorParams) -> tuple[FactorStats, float]:
     means, whitener, log_det = posterior(block, params)
     z = np.concatenate([block.ones[:, None], means], 1)
     fitted = z @ coefficients(params, block.frame).T
-    residuals = (block.x - fitted) * seen[block.pattern]
-    filled = fitted + residuals
+    residuals = block.less(fitted)
+    filled = np.add(fitted, residuals, out=fitted)
     squares = np.einsum("rd,rd->d", residuals, residuals) / noise
 
     # What the factors' posterior covariance C adds: C itself, C L', and the diagonal of L C L'.

@@ -52,8 +52,12 @@ class Grid:
     def of(cls, starts: NDArray[np.intp], n: int, length: float, map: Map) -> "Grid":
         """Blocks of about `length`, which affects no result beyond rounding.
 
-        An odd length keeps a transposition's reads out of each other's cache lines.
+        Sequences of one length are not cut, so that no block waits for its neighbour. Otherwise an
+        odd length keeps a transposition's reads out of each other's cache lines.
         """
+        period = int(np.gcd.reduce(starts))
+        if 1 < period <= 8 * length and n >= 64 * period:
+            return cls(starts, n, period * max(round(length / period), 1), map)
         return cls(starts, n, min(n, int(length)) | 1, map)
 
     @property
