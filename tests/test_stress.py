@@ -21,6 +21,9 @@ FACTS = {
     "a singular scatter keeps its axes": (6300, "converged"),
     "a flat fit is a valid start for its own structure": (12900, "converged"),
     "two components that are merging are twins": (7315, "degenerate"),
+    "dependent columns keep a factor model's digits": (9188, "degenerate"),
+    "a random start leaves no factor dead": (4871, "converged"),
+    "a tied state-space fit is a summit as a start too": (6370, "converged"),
 }
 
 

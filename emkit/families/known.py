@@ -23,12 +23,6 @@ class Box:
     high: Array = tree.static()
 
 
-def _numbers(value: Any) -> Any:
-    if np.asarray(value).dtype.kind not in "fiub" or not np.isfinite(value).all():
-        raise ValueError(f"A PointMass or a Uniform takes finite numbers, not {value!r}.")
-    return np.asarray(value, dtype=float).tolist()
-
-
 def _by_column(value: Any, rows: Rows, name: str) -> Array:
     return options.spread(value, rows.x.shape[1:], name).copy()
 
@@ -87,7 +81,12 @@ class PointMass(_Known):
     row, which makes a hurdle model.
     """
 
-    value: Any = attrs.field(default=0.0, converter=_numbers, hash=False)
+    value: Any = attrs.field(
+        default=0.0,
+        converter=options.setting,
+        validator=attrs.validators.instance_of((float, list)),
+        hash=False,
+    )
     discrete: ClassVar[bool] = True
 
     def survey(self, rows: Rows) -> Box:
@@ -108,8 +107,8 @@ class Uniform(_Known):
     the same density there, so that a new outlier is still noise.
     """
 
-    low: Any = attrs.field(default=None, converter=attrs.converters.optional(_numbers), hash=False)
-    high: Any = attrs.field(default=None, converter=attrs.converters.optional(_numbers), hash=False)
+    low: Any = attrs.field(default=None, converter=options.setting, hash=False)
+    high: Any = attrs.field(default=None, converter=options.setting, hash=False)
     discrete: ClassVar[bool] = False
 
     def survey(self, rows: Rows) -> Box:

@@ -52,6 +52,13 @@ def numbers(value: Any, what: str) -> Array:
         raise ValueError(f"{what} must be a number or an array of them, not {value!r}.") from None
 
 
+def setting(value: Any) -> Any:
+    """Finite numbers, or None, as plain data that prints and compares."""
+    if value is not None and not np.isfinite(numbers(value, "A setting")).all():
+        raise ValueError(f"A setting must be finite, not {value!r}.")
+    return None if value is None else numbers(value, "A setting").tolist()
+
+
 def spread(value: Any, shape: tuple[int, ...], what: str) -> Array:
     """`value` broadcast to `shape`, or an error that names `what`."""
     try:

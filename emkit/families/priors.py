@@ -9,24 +9,20 @@ import attrs
 import numpy as np
 
 from emkit.families.kernel import log_probability, proportions
-from emkit.families.options import numbers, spread
+from emkit.families.options import setting, spread
 from emkit.protocols import Array
 
 
 def _number(least: float, default: Any = attrs.NOTHING, above: bool = False) -> Any:
     def validate(prior: Any, field: Any, value: Any) -> None:
-        values = np.asarray(value)
+        values = np.asarray(value, dtype=float)
         if not (np.isfinite(values) & (values > least if above else values >= least)).all():
             rule = f"above {least:g}" if above else f"at least {least:g}"
             why = " Below 1 the density has no finite mode." * (least == 1)
             name = f"{type(prior).__name__}: {field.name}"
             raise ValueError(f"{name} must be finite and {rule}, not {value!r}.{why}")
 
-    return attrs.field(default=default, converter=_plain, validator=validate, hash=False)
-
-
-def _plain(value: Any) -> Any:
-    return numbers(value, "A prior's setting").tolist()
+    return attrs.field(default=default, converter=setting, validator=validate, hash=False)
 
 
 def prior_field(kind: type) -> Any:

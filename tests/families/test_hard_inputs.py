@@ -143,6 +143,18 @@ def test_huge_counts_raise_no_false_alarm():
     np.testing.assert_allclose(fit.params.components.rates, [1e9, 1e9 + 1e5], atol=1e4)
 
 
+@pytest.mark.parametrize("n", [1e7, 1e11, 1e15])
+def test_a_huge_count_has_stirlings_likelihood(n):
+    fit = emkit.fit(Mixture(families.Poisson(), 1), [n], rng=0)
+    assert fit.loglik == pytest.approx(-np.log(2 * np.pi * n) / 2 - 1 / (12 * n), abs=1e-11)
+
+
+def test_a_start_below_the_regressions_guard_is_no_fall():
+    data = Rows(np.where(Z, Y, 0), covariates=COVARIATES)
+    start = {"coefs": np.zeros((2, 3)), "sds": [1e-11, 1]}
+    assert emkit.fit(Mixture(REGRESSION, 2), data, start=start, warn=False).status == "degenerate"
+
+
 @pytest.mark.parametrize("budget", [0, 2000])
 @pytest.mark.parametrize("scale", [1, 100])
 def test_counts_give_one_likelihood_whether_kept_as_bytes_or_not(monkeypatch, budget, scale):
@@ -275,7 +287,7 @@ def test_codes_that_floats_would_merge_are_refused():
     [
         (lambda: "poisson", r"families\.Poisson\(\)"),
         (lambda: [families.Poisson(), families.Gamma()], "Unlike"),
-        (lambda: families.PointMass("a"), "finite numbers"),
+        (lambda: families.PointMass("a"), "must be a number"),
         (lambda: families.Poisson(fixed={"rates": "a"}), "fixed: rates must be a number"),
         (lambda: families.Poisson(prior=("a", 1)), "must be a number"),
         (lambda: families.StudentT(fixed={"locations": [1, 2, 3]}), "fixed: locations has shape"),

@@ -18,6 +18,7 @@ from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
 from emkit.families.gaussian.prior import NormalInverseWishart, Prior, agree, is_covariance
 from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
 from emkit.families.options import Fixed, brief, fixed_field
+from emkit.families.support import EPS
 from emkit.protocols import Array, Flaw
 
 
@@ -199,9 +200,7 @@ class Gaussian:
             covariances[free] = linalg.diagonal_matrices(nearest) if diagonal else nearest
         # A flat covariance holds its shortest axis only roughly.
         flatness = linalg.diagonal(params.covariances) * self.whiten(params).precisions()
-        if not agree(
-            params.covariances, covariances, 1e-6 + 16 * survey.EPS * flatness.max()
-        ).all():
+        if not agree(params.covariances, covariances, 1e-6 + 16 * EPS * flatness.max()).all():
             raise DataError(
                 f"start: the covariances do not have the structure {self.covariance!r}. Start "
                 "from a fit with this structure or a smaller one."
@@ -216,9 +215,9 @@ class Gaussian:
     def rounding(self, stats: Moments, params: GaussianParams) -> Any:
         components = self.whiten(params)
         # Terms cancel within the density, and a mean far from zero is itself rounded.
-        sizes = linalg.diagonal(params.covariances) + survey.EPS * params.means**2
+        sizes = linalg.diagonal(params.covariances) + EPS * params.means**2
         each = kernel.cancellation(components, sizes, stats.anchors)
-        return 4 * survey.EPS * (stats.sums[..., 0] * each).sum(-1)
+        return 4 * EPS * (stats.sums[..., 0] * each).sum(-1)
 
     def n_params(self, params: GaussianParams) -> int:
         k, d = params.means.shape

@@ -12,9 +12,8 @@ import numpy as np
 from emkit import linalg
 from emkit.families.gaussian.moments import Summary
 from emkit.families.gaussian.structures import Structure, times, traces
+from emkit.families.support import PRECISION
 from emkit.protocols import Array
-
-PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
 
 COLLAPSED = (
     "collapsed onto a point or a plane, and only the guard holds its covariance up. "

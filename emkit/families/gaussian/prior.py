@@ -10,14 +10,8 @@ from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian.moments import Whitened
 from emkit.families.gaussian.survey import Frame
-from emkit.families.options import brief, spread
+from emkit.families.options import brief, setting, spread
 from emkit.protocols import Array
-
-
-def _plain(value: Any) -> Any:
-    if value is not None and not np.isfinite(np.asarray(value, dtype=float)).all():
-        raise ValueError(f"The prior's settings must be finite, not {value!r}.")
-    return None if value is None else np.asarray(value, dtype=float).tolist()
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -39,10 +33,12 @@ class NormalInverseWishart:
         A number or a vector is the diagonal. By default the data's covariance / k^(2 / d).
     """
 
-    mean: Any = attrs.field(default=None, converter=_plain, hash=False)
-    shrinkage: float = attrs.field(default=0.01, converter=_plain, validator=attrs.validators.gt(0))
-    dof: float | None = attrs.field(default=None, converter=_plain)
-    scale: Any = attrs.field(default=None, converter=_plain, hash=False)
+    mean: Any = attrs.field(default=None, converter=setting, hash=False)
+    shrinkage: float = attrs.field(
+        default=0.01, converter=setting, validator=attrs.validators.gt(0)
+    )
+    dof: float | None = attrs.field(default=None, converter=setting)
+    scale: Any = attrs.field(default=None, converter=setting, hash=False)
     __repr__ = brief
 
     def resolve(self, sample: Rows, frame: Frame, diagonal: bool) -> "Prior":

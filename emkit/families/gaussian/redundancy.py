@@ -7,7 +7,8 @@ import numpy as np
 from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian.structures import Structure
-from emkit.families.gaussian.survey import EPS, SAMPLE, counted
+from emkit.families.gaussian.survey import SAMPLE, counted
+from emkit.families.support import EPS
 from emkit.protocols import Array
 
 MOST_TERMS = 5  # of a combination that is sought without the help of complete rows

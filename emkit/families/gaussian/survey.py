@@ -6,10 +6,10 @@ import numpy as np
 
 from emkit.data import Rows
 from emkit.families.gaussian.structures import Structure
+from emkit.families.support import EPS
 from emkit.protocols import Array
 
 SAMPLE = 2048
-EPS = float(np.finfo(float).eps)
 
 
 class Frame(NamedTuple):

@@ -13,14 +13,12 @@ from emkit.data import Rows
 from emkit.data.layout import positions
 from emkit.errors import DataError
 from emkit.families import options
-from emkit.families.cellwise import EPS
 from emkit.families.priors import NormalInverseGamma, prior_field
 from emkit.families.regression import design
 from emkit.families.regression.design import Kernel, Products
-from emkit.families.support import SLIVER
+from emkit.families.support import EPS, PRECISION, SLIVER
 from emkit.protocols import Array, Flaw
 
-PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
 COLLAPSED = (
     "fits its rows exactly, and only the guard holds its standard deviation up. "
     "Use fewer components, equal_variance=True, or a prior."
