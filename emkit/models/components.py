@@ -17,6 +17,7 @@ from emkit.families.kernel import as_family
 from emkit.models.arguments import read_start, whole_number
 from emkit.posteriors.independent import TINY, one_hot
 from emkit.protocols import Array, Flaw, Points, require
+from emkit.sizes import check_size
 
 CHUNK_CELLS = 1 << 19  # floats in a chunk's working arrays: 4 MB
 EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another start."
@@ -45,6 +46,7 @@ class Components:
                 f"A family is an object such as emkit.families.Poisson(), not {self.family!r}. "
                 "Unlike([...]) joins families over components, and Product({...}) over columns."
             )
+        check_size("The weights", (self.k,), "Use fewer components.")
         object.__setattr__(self, "_family", as_family(self.family))
 
     def _ask(self, method: str, default: Any, *arguments: Any) -> Any:
@@ -53,6 +55,7 @@ class Components:
     # Reading and splitting data
 
     def _survey(self, rows: Rows, drop: bool = True) -> Layout:
+        check_size("The parameters", (self.k, len(rows.columns)), "Use fewer components.")
         self._check(rows)
         for j in np.flatnonzero(np.isnan(rows.thinned(256).x).all(0)):
             if np.isnan(rows.select([int(j)]).thinned(len(rows)).x).all():

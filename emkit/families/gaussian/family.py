@@ -20,6 +20,7 @@ from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
 from emkit.families.options import Fixed, brief, fixed_field
 from emkit.families.support import EPS
 from emkit.protocols import Array, Flaw
+from emkit.sizes import check_size
 
 
 def _as_prior(prior: Any) -> NormalInverseWishart | None:
@@ -79,6 +80,9 @@ class Gaussian:
         return attrs.evolve(self, covariance=self.structure.volume) if n_columns == 1 else self
 
     def init(self, rows: Rows, k: int) -> GaussianParams:
+        d = len(rows.columns)
+        remedy = "Use fewer components, or fewer columns. Is x transposed? Its rows are the units."
+        check_size("The covariances", (k, d, d), remedy)
         (centre, floor, prior), structure = rows.frame, self._structure(rows.x)
         spread = np.nan_to_num(rows.thinned(survey.SAMPLE).x - centre)
         variances = np.tile(np.maximum((spread * spread).mean(0), 1e4 * floor), (k, 1))
