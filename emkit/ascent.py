@@ -1,4 +1,4 @@
-"""The one monotonicity check."""
+"""The one monotonicity check, and the check that a stop is at a maximum."""
 
 from math import isfinite
 from typing import Any
@@ -8,8 +8,10 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DataError, DegenerateError, MonotonicityError
 from emkit.execution import Problem, Step
+from emkit.protocols import Flaw
 
 SLACK = 1e-12  # relative: what rounding can do to a sum of many logarithms
+SADDLE = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 
 
 def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: int) -> None:
@@ -58,6 +60,29 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
         cause = "m_step raised Q, so e_step's statistics or log-likelihood do not match Q"
     values = float(first_bad(before.objective)), float(first_bad(value))
     raise MonotonicityError(iteration, *values, params, cause)
+
+
+def saddle_flaws(problem: Problem, last: Step) -> list[Flaw]:
+    """EM never parts equal components, whether they are at a maximum or at a saddle.
+
+    So mix in a trace of a fresh start, and see whether that leads higher.
+    """
+    model = problem.model
+    if not hasattr(model, "twins"):
+        return []
+    twins = model.twins(last.stats, last.params, 1e-6 * (problem.n_units or 1))
+    if not np.any(twins):
+        return []
+    step = problem.e_step(last.params)
+    height = step.objective + 1e-6 + 2 * slack(problem, step)
+    stats = problem.e_step(model.init(problem.data, np.random.default_rng(0))).stats
+    stats = tree.blend(step.stats, stats, 0.05) if tree.same_frame(step.stats, stats) else stats
+    for _ in range(30):
+        step = problem.e_step(problem.m_step(stats, step.params))
+        if step.objective > height:
+            return [Flaw(twins, SADDLE)]
+        stats = step.stats
+    return []
 
 
 def slack(problem: Problem, step: Step) -> Any:

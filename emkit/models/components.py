@@ -1,5 +1,7 @@
 """What every model with k components of one family does in the same way."""
 
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -177,16 +179,18 @@ class Components:
                 flaw = flaw._replace(where=np.pad(flaw.where, padding))
             yield flaw
 
-    def _twins(self, counts: Array, stats: Any, components: Any) -> Flaw:
-        """Components that repeat an earlier one, which makes a mixture a saddle or smaller."""
-        twins, table = np.zeros(counts.shape, bool), self._by_component(components)
-        if counts.ndim == 1 and table is not None:
-            q = self._family.complete_loglik
-            close = (abs(table[:, None] - table) <= 1e-7 * abs(table)).all(-1)
-            for i, j in np.argwhere(np.tril(close, -1)):  # beside a large offset, close may differ
-                merged = tree.take(components, np.where(np.arange(self.k) == i, j, range(self.k)))
-                twins[i] |= q(stats, components) - q(stats, merged) < 1e-9 * counts[i]
-        return Flaw(twins, support.TWIN)
+    def twins(self, stats: Any, params: Any, nats: float) -> NDArray[np.bool_]:
+        """The components that another could replace, at a cost to Q of under `nats`."""
+        twins, table = np.zeros(self.k, bool), self._by_component(params.components)
+        if table is not None and self.k > 1:
+            q = functools.partial(self._family.complete_loglik, stats.components)
+            own = q(params.components)
+            for i, j in itertools.pairwise(np.lexsort(table.T[:8][::-1])):
+                merged = tree.take(
+                    params.components, np.where(np.arange(self.k) == j, i, range(self.k))
+                )
+                twins[j] = abs(q(merged) - own) < nats
+        return twins
 
     def _by_component(self, components: Any) -> Array | None:
         """A row of parameters for each component, if they come in that form."""

@@ -76,13 +76,13 @@ class Estimator(NamedTuple):
     ) -> Iterator[Flaw]:
         summary = self.summary(stats, counts)
         free = self._free(summary, params)
+        yield Flaw(find_twins(params), TWIN)
         if free is None:
             return
         index = slice(None) if self.held is None else self.held.free
         collapsed, slivers = np.zeros((2, *summary.counts.shape), bool)
         collapsed[..., index] = guard.collapsed(self.structure, free[0], stats.floor, free[1])
         yield Flaw(collapsed, guard.COLLAPSED)
-        yield Flaw(find_twins(params), TWIN)
         if self.prior is None and params.means.shape[-2] > 1:  # a prior prices slivers itself
             needed = self.structure.rows_needed(len(stats.floor))
             slivers[..., index] = find_slivers(needed, summary.counts, params)[..., index]
