@@ -94,7 +94,7 @@ class FactorAnalysis:
         if not self._tied:
             return FLOOR * frame.variances
         # The least that the sums of the widest column can still tell from zero.
-        return self._pooled(FLOOR * np.maximum(frame.variances.min(), 1e-3 * frame.variances))
+        return self._pooled(FLOOR * np.maximum(frame.variances.min(), 0.1 * frame.variances))
 
     # Reading and splitting data
 
