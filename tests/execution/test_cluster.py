@@ -200,3 +200,4 @@ def test_killing_a_worker_changes_nothing(client, expected):
 
     assert_same_fit(emkit.fit(MODEL, ARRAY, start=START, callback=kill, **STEPS), expected)
     assert killed[0][0] > 0  # it held partitions
+    client.wait_for_workers(2, timeout=60)  # a cluster that is closed during a restart can hang
