@@ -4,7 +4,6 @@ import os
 import signal
 import time
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -45,7 +44,7 @@ def cluster_client():
 
 @pytest.fixture
 def client(cluster_client):
-    with dask.config.set(scheduler=cluster_client):
+    with cluster_client.as_current():
         yield cluster_client
     assert_empty(cluster_client)
 
@@ -200,4 +199,4 @@ def test_killing_a_worker_changes_nothing(client, expected):
 
     assert_same_fit(emkit.fit(MODEL, ARRAY, start=START, callback=kill, **STEPS), expected)
     assert killed[0][0] > 0  # it held partitions
-    client.wait_for_workers(2, timeout=60)  # a cluster that is closed during a restart can hang
+    client.wait_for_workers(2, timeout=60)  # so that the cluster is whole again
