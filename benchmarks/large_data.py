@@ -1,7 +1,7 @@
 """Mapped files, online EM, Dask and Spark.
 
 Run `python -m benchmarks.large_data [memory iteration online cluster spark] [--write]`. The files
-go in the temporary folder: 4 GB for `memory`, which needs Linux. `spark` needs Java.
+go in the temporary folder: 1.6 GB at most. `memory` needs Linux, and `spark` needs Java.
 """
 
 import concurrent.futures
@@ -34,10 +34,12 @@ def draw(n, seed=0, means=MEANS):
 
 
 @contextlib.contextmanager
-def mapped(n, dtype):
+def mapped(n, dtype, means=MEANS):
+    rows = draw(PARTITION, means=means)  # repeated rows cost what new ones do
+    d = rows.shape[1]
     with tempfile.TemporaryDirectory() as folder:
-        x = np.lib.format.open_memmap(Path(folder, "x.npy"), "w+", dtype, (n, D))
-        x.reshape(-1, PARTITION, D)[:] = draw(PARTITION)  # repeated rows cost what new ones do
+        x = np.lib.format.open_memmap(Path(folder, "x.npy"), "w+", dtype, (n, d))
+        x.reshape(-1, PARTITION, d)[:] = rows
         yield np.load(x.filename, mmap_mode="r")
 
 
@@ -86,7 +88,7 @@ def anonymous_megabytes():
     return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
-def watched_fit(path):
+def watched_fit(path, k):
     """Runs in a new process."""
     before = peak = anonymous_megabytes()
 
@@ -98,7 +100,8 @@ def watched_fit(path):
 
     threading.Thread(target=watch, daemon=True).start()
     began = time.process_time()
-    fit = emkit.fit(MODEL, np.load(path, mmap_mode="r"), tol=0, max_iter=1, rng=0, workers=2)
+    x = np.load(path, mmap_mode="r")
+    fit = emkit.fit(emkit.GaussianMixture(k), x, tol=0, max_iter=1, rng=0, workers=2)
     fitted = time.process_time()
     fit.score()
     scoring = time.process_time() - fitted
@@ -107,10 +110,14 @@ def watched_fit(path):
 
 def memory():
     rows, spawn = [], multiprocessing.get_context("spawn")
-    for n in (10_000_000, 100_000_000):
-        with mapped(n, "f4") as x, concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
-            rows.append([f"{n // 10**6}M", *pool.submit(watched_fit, x.filename).result()])
-    header = ["rows", "fit, CPU s", "score, CPU s", "MB before", "MB at the peak"]
+    for millions, d, k in (10, D, K), (10, 2, 3), (100, 2, 3):
+        with (
+            mapped(millions * 10**6, "f4", MEANS[:k, :d]) as x,
+            concurrent.futures.ProcessPoolExecutor(1, spawn) as pool,
+        ):
+            figures = pool.submit(watched_fit, x.filename, k).result()
+        rows.append([f"{millions}M x {d}, k = {k}", *figures])
+    header = ["file", "fit, CPU s", "score, CPU s", "MB before", "MB at the peak"]
     publish("large-data", "memory", header, rows, setting())
 
 
@@ -126,7 +133,7 @@ def online():
         fit = emkit.fit(model, iter(np.split(x, 1000)), algorithm=emkit.OnlineEM(), rng=0)
         seconds = time.process_time() - began
         truth = {"means": means, "covariances": np.tile(np.eye(x.shape[1]), (len(means), 1, 1))}
-        best = emkit.fit(model, x, start=truth, tol=0, max_iter=10)
+        best = emkit.fit(model, x, start=truth, tol=0, max_iter=3)
         rows.append([name, f"{seconds:.1f}", f"{(best.loglik - fit.score(x)) / n:.1e}"])
     header = ["10M rows", "CPU seconds", "gap after one pass"]
     publish("large-data", "online", header, rows, setting())
