@@ -13,8 +13,9 @@ from emkit.execution.feed import Feed
 from emkit.execution.inputs import require_cuttable
 from emkit.execution.problem import computing
 from emkit.execution.source import batch_blocks, counting_from
-from emkit.fitting import fit
+from emkit.fitting import draw_seed, fit
 from emkit.result import Fit, Trace
+from emkit.starts.warm_up import WarmUp
 
 
 class Stream:
@@ -36,7 +37,7 @@ class Stream:
         self.model, self.algorithm, self.n_rows = model, algorithm or OnlineEM(), 0
         if not isinstance(self.algorithm, OnlineEM):
             raise TypeError(f"A stream's algorithm must be an OnlineEM(...), not {algorithm!r}.")
-        self._start, self._seed = start, int(np.random.default_rng(rng).integers(2**63))
+        self._start, self._seed = WarmUp() if start is None else start, draw_seed(rng)
         self._head: list[Any] = []
         self._online: tuple[Fit, Feed, State] | None = None
 

@@ -15,11 +15,11 @@ from emkit.runner import climb
 from emkit.starts.protocol import Seed
 
 
-def warmed_up(sample: Problem, seeds: Iterable[Seed]) -> Iterator[Seed]:
+def warmed_up(sample: Problem, seeds: Iterable[Any]) -> Iterator[Seed]:
     """The one start of an online fit: the best that `seeds` lead to on `sample`."""
     record, best = sample.record, None
     try:
-        for seed in seeds:
+        for seed in (s if isinstance(s, Seed) else Seed(s) for s in seeds):
             with contextlib.suppress(DegenerateError):
                 # A search reads the record, to tell whether it need propose any more.
                 record.runs.append(climb(sample, Anderson(), seed.params, Limits(1e-2, 1000)))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import emkit
 from emkit import Batches, DataError, GaussianMixture, OnlineEM, Rows, Stream, starts, tree
 from emkit.execution.feed import _shuffled
+from emkit.starts.warm_up import WarmUp
 from tests.execution.helpers import START, TwoMeans, clusters, mapped, pieces
 
 MODEL, X = GaussianMixture(3), clusters(60_000)
@@ -45,6 +46,20 @@ def test_a_streams_likelihood_is_called_what_it_is():
     fit = emkit.fit(MODEL, iter(BATCHES), algorithm=ONLINE, start=START)
     assert "as it arrived" in repr(fit)
     assert 0 < fit.score(X) - fit.loglik < 5e-3 * len(X)
+
+
+@pytest.mark.parametrize(("place", "kept"), [(1.5, False), (30, True)])
+def test_the_warm_up_keeps_a_sliver_only_if_it_earns_its_place(place, kept, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=2000), place + 0.02 * rng.normal(size=20 if kept else 3))
+    sliver = {"weights": [0.998, 0.002], "means": [0, place], "covariances": [1, 4e-4]}
+    problem = emkit.Problem(GaussianMixture(2), x, rng)
+    wide = problem.model.admit(problem.data, {"means": [-0.5, 0.5], "covariances": [0.75, 0.75]})
+    found = problem.model.admit(problem.data, sliver)
+    monkeypatch.setattr(starts.Search, "propose", lambda *_: [found])
+    monkeypatch.setattr(starts.KMeans, "propose", lambda *_: [wide])
+    (seed,) = WarmUp().propose(problem)
+    assert (seed.params.weights.min() < 0.02) == kept
 
 
 def test_a_sorted_file_is_shuffled(tmp_path):
