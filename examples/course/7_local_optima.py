@@ -18,7 +18,8 @@ model = emkit.GaussianMixture(2, fixed={"weights": [0.3, 0.7], "covariances": 1}
 
 def run(means, algorithm):
     start = {"means": means}
-    return emkit.fit(model, x, start=start, algorithm=algorithm, trace_params=True, rng=0)
+    options = {"trace_params": True, "rng": 0, "warn": False}
+    return emkit.fit(model, x, start=start, algorithm=algorithm, **options)
 
 
 starts = [(-2, 0), (-1.5, 4.5), (3, 4.5), (4.5, 3.5), (4.5, -1.5), (0, -1.5)]
@@ -55,13 +56,16 @@ assert apart[1] > apart[0]
 
 """SEM's noise lets it leave a saddle or a low hill, though a deep valley can hold it for a very
 long time. Start with equal means. Every row then has the same responsibilities, so EM keeps the
-means equal, and stops at a saddle. SEM parts them, and ends on the average of its wandering:
+means equal, and stops at a saddle. emkit sees that the two components are one, and calls that fit
+`"degenerate"`. SEM parts them, and ends on the average of its wandering:
 """
 
 fits = {type(a).__name__: run((1, 1), a) for a in (emkit.EM(), emkit.SEM(60))}
 for name, fit in fits.items():
     print(f"{name:4} means {fit.params.components.means[:, 0].round(2)}  {fit.loglik:.2f}")
 assert fits["SEM"].loglik > fits["EM"].loglik + 10
+print("EM's status:", fits["EM"].status)
+assert fits["EM"].status == "degenerate"
 
 emkit.plot.traces(fits).figure.savefig("sem.png")
 
@@ -83,6 +87,6 @@ assert searched.loglik > max(fit.loglik for fit in single) + 1
 emkit.plot.histogram(searched, bins=50).figure.savefig("galaxies.png")
 
 """Higher is not always better. A Gaussian that shrinks onto one point has a likelihood without
-limit, and describes nothing. emkit calls such a fit `"degenerate"`, and never prefers it to a sound
-one.
+limit, and describes nothing. emkit calls that fit `"degenerate"` too, and never prefers it to a
+sound one.
 """
