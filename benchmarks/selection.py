@@ -40,6 +40,8 @@ def tables():
     yield "diabetes", datasets.load_diabetes(scaled=False).data[:, [2, 3, 4, 5, 6, 8]]
     for n, d, k in [(600, 1, 4), (800, 3, 3), (5000, 5, 5), (20_000, 2, 6)]:
         yield f"{k} simulated clusters", simulated(n, d, k)
+    yield "8 far-apart blobs", datasets.make_blobs(3000, 10, centers=8, random_state=3)[0]
+    yield "breast cancer", datasets.load_breast_cancer().data
 
 
 def simulated(n, d, k):
