@@ -1,7 +1,7 @@
 """When to stop. `fit`'s `tol` is one of these rules, or a number for the first."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 import numpy as np
@@ -46,7 +46,17 @@ class DistanceToLimit:
         # One step's gain can drown in rounding long before a slow climb is over, so a span of
         # many steps must agree.
         spans = {1, max(1, len(climb) // 16)}
-        return all(_remaining(climb, span, noise) <= self.tol for span in spans)
+        if not all(_remaining(climb, span, noise) <= self.tol for span in spans):
+            return False
+        return not _is_leaving_zero(steps[-2].params, steps[-1].params)
+
+
+def _is_leaving_zero(before: Any, after: Any) -> bool:
+    """A probability of 1e-50 can double at every step for a long time before any gain shows."""
+    for (_, old, meta), (_, new, _) in zip(tree.walk(before), tree.walk(after), strict=True):
+        if meta.get("bounds", [None])[0] == 0 and np.any((old < 1e-8) & (new > 1.01 * old)):
+            return True
+    return False
 
 
 def _is_steady(climb: Sequence[float]) -> bool:

@@ -235,3 +235,13 @@ def test_new_columns_are_matched_by_name(model):
     assert_allclose(fit.predict(FRAME[["c", "a", "b"]]), fit.predict())
     with pytest.raises(DataError, match="lacks column 'b'"):
         fit.predict(FRAME[["a", "c"]])
+
+
+@each("algorithm", ASCENTS[:3])
+def test_a_probability_that_is_leaving_zero_is_no_stop(algorithm):
+    x = 8 * GROUPS + np.random.default_rng(0).normal(size=len(GROUPS))
+    best = quick(MODELS["chain"], x, start={"means": [0, 8]})
+    start = attrs.evolve(best.params, initial=np.array([1e-200, 1]))
+    fit = quick(MODELS["chain"], x, start=start, algorithm=algorithm)
+    assert fit.converged
+    assert fit.loglik == pytest.approx(best.loglik)
