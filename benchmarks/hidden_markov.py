@@ -82,6 +82,7 @@ def long():
 def short():
     lengths = np.random.default_rng(0).integers(5, 36, 5000).tolist()
     rows = [time_iterations("5,000 sequences of 5 to 35", k, lengths, 5) for k in (2, 4, 8)]
+    rows += [time_iterations("2,000 sequences of 50", k, [50] * 2000, 5) for k in (4, 8)]
     rows += [time_iterations("300 steps", k, [300], 200) for k in (2, 4, 8, 16)]
     rows += [time_iterations(f"{n:,} steps", 4, [n], 20) for n in (3000, 10_000, 100_000)]
     iterations("short", rows)

@@ -22,7 +22,7 @@ class Visits(NamedTuple):
     moves: Array  # (..., k, k): the number of moves from state i to state j
 
 
-@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)
+@attrs.define(eq=False, on_setattr=attrs.setters.NO_OP)  # the default hook is slow
 class Markov:
     """The posterior over the paths through k states of one or more sequences, laid end to end.
 
