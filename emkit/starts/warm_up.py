@@ -1,6 +1,7 @@
 """The default start of an online fit."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +23,19 @@ class WarmUp:
     """
 
     def propose(self, problem: Problem) -> Iterator[Seed]:
-        model = problem.model
         for found in warmed_up(problem, Search().propose(problem)):
-            slivers = 0
-            if hasattr(model, "from_resp"):
-                shares = model.predict_proba(problem.data, found.params).mean(0)
-                slivers = np.sum(shares < SLIVER / model.k)
-            for wide in warmed_up(problem, KMeans().propose(problem) if slivers else ()):
+            chance = _gain_by_chance(problem, found.params)
+            for wide in warmed_up(problem, KMeans().propose(problem) if chance else ()):
                 ours, theirs = problem.e_step(found.params), problem.e_step(wide.params)
-                chance = slivers * tree.flatten(found.params).size / model.k / 2
-                if theirs.objective > ours.objective - chance and not problem.flaws(theirs):
+                if theirs.objective > ours.objective - chance and not problem.is_degenerate(theirs):
                     found = wide
             yield found
+
+
+def _gain_by_chance(problem: Problem, params: Any) -> float:
+    """Each sliver picks the best of n places, and gains half a nat for each of its parameters."""
+    if not hasattr(problem.model, "from_resp"):
+        return 0.0
+    resp, k = problem.model.predict_proba(problem.data, params), problem.model.k
+    slivers = np.sum(resp.mean(0) < SLIVER / k)
+    return float(slivers * (np.log(len(resp)) + tree.flatten(params).size / k / 2))

@@ -51,8 +51,8 @@ def test_a_streams_likelihood_is_called_what_it_is():
 @pytest.mark.parametrize(("place", "kept"), [(1.5, False), (30, True)])
 def test_the_warm_up_keeps_a_sliver_only_if_it_earns_its_place(place, kept, monkeypatch):
     rng = np.random.default_rng(0)
-    x = np.append(rng.normal(size=2000), place + 0.02 * rng.normal(size=20 if kept else 3))
-    sliver = {"weights": [0.998, 0.002], "means": [0, place], "covariances": [1, 4e-4]}
+    x = np.append(rng.normal([-0.8, 0.8] * 1000), place + 0.02 * rng.normal(size=20 if kept else 3))
+    sliver = {"weights": [0.998, 0.002], "means": [0, place], "covariances": [1.6, 4e-4]}
     problem = emkit.Problem(GaussianMixture(2), x, rng)
     wide = problem.model.admit(problem.data, {"means": [-0.5, 0.5], "covariances": [0.75, 0.75]})
     found = problem.model.admit(problem.data, sliver)
