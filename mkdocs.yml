@@ -65,6 +65,7 @@ nav:
       - large-data.md
       - saving.md
       - scikit-learn.md
+      - limits.md
   - Models:
       - mixtures.md
       - gaussian.md
