@@ -84,6 +84,12 @@ class Chart:
         """Which parameters are on a boundary, given how far valid changes can move each."""
         return (moves < STUCK * self.reach) | (self.brink > STUCK * self.reach)
 
+    def simplexes(self) -> Iterator[Any]:
+        """The positions in `centre` of each vector of probabilities that add up to 1."""
+        positions = tree.unflatten(self.params, np.arange(len(self.centre), dtype=float))
+        for leaf, index in zip(tree.leaves(self.params), tree.leaves(positions), strict=True):
+            yield from np.atleast_1d(index).astype(int)[_is_simplex(leaf)]
+
     def shifted(self, change: Array, index: Any = slice(None)) -> Any:
         """The statistics plus `change`. A leaf that it leaves alone keeps its type."""
         total, end = np.zeros_like(self._flat), 0
@@ -238,12 +244,8 @@ class Chart:
                 allowed[:] -= np.outer(row, row) / (row @ row)
 
         if abs(slopes).max() > SLOPE:
-            positions = tree.leaves(
-                tree.unflatten(self.params, np.arange(len(self.centre), dtype=float))
-            )
-            for leaf, index in zip(tree.leaves(self.params), positions, strict=True):
-                for group in np.atleast_1d(index).astype(int)[_is_simplex(leaf)]:
-                    forbid(tangents[group].sum(0), RANK * np.linalg.norm(tangents[group]))
+            for group in self.simplexes():
+                forbid(tangents[group].sum(0), RANK * np.linalg.norm(tangents[group]))
             forbid(slopes, SLOPE * np.sqrt(len(slopes)))
         return allowed
 

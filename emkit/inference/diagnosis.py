@@ -37,6 +37,10 @@ def diagnose(chart: Chart, found: Information, n_params: int | None) -> NDArray[
     if stuck.any() and chart.inwards.any():
         # A ridge can end on a boundary, as the three coins' does at probabilities of 0 and 1.
         loose |= _stays_changed(chart, 10 * chart.inwards)
+    for group in chart.simplexes():  # a probability of 1 is too coarse to show the others' moves
+        if (stuck & moves)[group].any():
+            certain = group[chart.centre[group] == 1]
+            moves[certain] = stuck[certain] = True
     return np.select([~moves, loose, stuck], ["fixed", "unidentified", "boundary"], "free")
 
 
@@ -74,7 +78,9 @@ def _is_vanishing(chart: Chart, i: Any) -> bool:
             return float(chart.problem.e_step(tree.unflatten(chart.params, entries)).objective)
         return -np.inf
 
-    return objective(0.5) > chart.objective - 1e-9 and objective(1e12) < chart.objective - 1
+    return objective(0.5) > chart.objective - 1e-9 and any(
+        objective(factor) < chart.objective - 1 for factor in (1e12, 1e24, 1e48)
+    )
 
 
 def lengths(rows: Array) -> Array:

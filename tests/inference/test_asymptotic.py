@@ -181,9 +181,20 @@ def test_a_chain_whose_first_state_is_certain_has_errors_for_the_rest():
     x = rng.normal(size=(200, 2)) + np.outer(states, [8, -4])
     fit = emkit.fit(emkit.HiddenMarkov(emkit.families.Gaussian(), 3), x, rng=0)
     assert fit.params.initial.min() < 1e-200
-    errors = summary(fit).standard_errors.components.means
+    result = summary(fit)
+    assert set(result.status[:3]) == {"boundary"}
+    errors = result.standard_errors.components.means
     known = [x[states == j].std(0) / np.sqrt(np.sum(states == j)) for j in range(3)]
     np.testing.assert_allclose(errors, known, rtol=0.05)
+
+
+def test_a_level_that_never_moves_has_its_variance_on_the_boundary():
+    x = np.random.default_rng(1).normal(size=50)
+    model = emkit.LinearStateSpace(1, fixed={"transition": 1, "observation": 1})
+    result = summary(emkit.fit(model, x, rng=0))
+    assert result.status[result.names.index("transition_covariance[0, 0]")] == "boundary"
+    error = result.standard_errors.observation_covariance
+    assert error == pytest.approx(x.var() * np.sqrt(2 / 50), rel=1e-4)
 
 
 def test_what_is_not_a_fit_is_refused_by_name():
