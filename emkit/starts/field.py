@@ -29,6 +29,7 @@ class Standing(NamedTuple):
     severity: Array  # of its flaws
     age: Array  # the heats that it has run
     hits: Array  # the candidates that it stands for
+    rise: Array  # over its last heat
 
 
 @attrs.frozen
@@ -82,11 +83,12 @@ class Field:
 
     def advance(self, problem: Problem, n_passes: int) -> "Field":
         """The field after one heat, less the candidates that could not start."""
-        age, hits = self.standing.age + 1, self.standing.hits
+        before, _, _, age, hits, _ = self.standing
+        age = age + 1
         if self.stacked:
             with contextlib.suppress(DegenerateError):
                 params, *scores = _together(problem, self.params, len(self), n_passes)
-                return Field(params, True, Standing(*scores, age, hits))  # type: ignore[call-arg]
+                return Field(params, True, Standing(*scores, age, hits, scores[0] - before))  # type: ignore[call-arg]
         ends, rows, invalid = [], [], None
         for i in range(len(self)):
             try:
@@ -101,18 +103,25 @@ class Field:
                 continue
             ends.append(run.last.params)
             rows.append(
-                [run.objective[-1], np.ptp(run.objective[-2:]), run.rank[0], age[i], hits[i]]
+                [
+                    run.objective[-1],
+                    np.ptp(run.objective[-2:]),
+                    run.rank[0],
+                    age[i],
+                    hits[i],
+                    run.objective[-1] - run.objective[0],
+                ]
             )
             if problem.record.leader is None:
                 problem.record.leader = ends[0]
         if invalid and not ends:
             raise invalid
-        standing = Standing(*np.reshape(rows, (-1, 5)).T)
+        standing = Standing(*np.reshape(rows, (-1, 6)).T)
         return attrs.evolve(Field.of(problem, ends), standing=standing)
 
 
 def _new(size: int) -> Standing:
-    return Standing(*np.zeros((4, size)), np.ones(size))  # type: ignore[call-arg]
+    return Standing(*np.zeros((4, size)), np.ones(size), np.zeros(size))  # type: ignore[call-arg]
 
 
 def _join(first: Any, second: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Problem
+from emkit.execution.records import FATAL
 from emkit.posteriors.seeding import draw
 from emkit.starts import moves
 from emkit.starts.field import Field
@@ -21,9 +22,11 @@ OPENING, COHORT, LEADERS = 48, 20, 4  # candidates, at an effort of 1
 STEPS, MATURE = 6, 3  # passes in a heat, and heats before a candidate may lead
 SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
 SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
-CHEAP = 1e5  # nanoseconds for one candidate's pass, up to which the field is at its widest
+COST, WIDEST = 1e5, 1.6  # nanoseconds for a candidate's pass at the usual width; the most it grows
 HOPE = 2  # a candidate is credited with this many more of its last gain
-UNANIMOUS = 12  # survivors that, if none dissents, end the race
+WARY = 5  # once one has collapsed, leaders are instead debited this many of their last heat's rise
+# Survivors that, if none dissents, end the race: after a first heat that many agreed on, and else.
+UNANIMOUS = 12, 30
 
 
 class Race:
@@ -42,6 +45,7 @@ class Race:
         self.groups_rows = hasattr(problem.model, "from_resp")
         self.effort, self.field = effort, Field.of(problem, [])
         self.reserve: list[Any] = []
+        self.is_easy = self.is_wary = False
 
     def open(self, problem: Problem) -> None:
         model, size = problem.model, self._width(problem, OPENING)
@@ -62,14 +66,15 @@ class Race:
         steps = SEQUENTIAL_STEPS if getattr(problem.model, "sequential", False) else STEPS
         best, deadline = -np.inf, most
         for heat in range(1, most + 4 * MATURE):
-            self.field, n_leaders = _cull(self.field.advance(problem, steps))
-            objective, gain, severity, age, hits = self.field.standing
+            self.field = self.field.advance(problem, steps)
+            n_leaders = self._cull(is_first=heat == 1)
+            objective, gain, severity, age, hits, _ = self.field.standing
             problem.record.leader = self.field[0]
             for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1]:
                 if objective[i] > best + SAME and not severity[i]:
                     best, deadline = objective[i], min(heat + patience, most)
                     self.reserve.append(self.field[i])
-            if n_leaders == 1 and hits[0] >= UNANIMOUS * self.effort:
+            if n_leaders == 1 and hits[0] >= UNANIMOUS[not self.is_easy] * self.effort:
                 deadline = 0
             if points is None or heat > deadline:
                 if n_leaders == len(self.field) and gain[0] < SETTLED:
@@ -85,31 +90,37 @@ class Race:
                 self.field = self.field.join(Field.from_resp(problem, resp))
 
     def _width(self, problem: Problem, usual: int) -> int:
-        """Fewer candidates if they must take turns, or if a pass is costly."""
+        """Fewer candidates if they must take turns, or if a pass is costly; more if it is cheap."""
         model = problem.model
         share = 1.0 if getattr(model, "broadcasts", False) else 0.25
         if not self.groups_rows:
             return math.ceil(usual * share * self.effort)
         n_stats = tree.flatten(problem.e_step(self.first).stats).size
         cost = len(model.points(problem.data).z) * (5 * model.k + n_stats / 12) + 30 * n_stats
-        return math.ceil(usual * share * math.sqrt(self.effort * min(CHEAP / cost, 1)))
+        return math.ceil(usual * share * math.sqrt(self.effort) * min((COST / cost) ** 0.5, WIDEST))
 
-
-def _cull(field: Field) -> tuple[Field, int]:
-    """The leaders, best first, then the better part of each cohort; and how many lead."""
-    if not field:
-        raise DegenerateError("Every start collapsed. Use a smaller model, or more data.")
-    objective, gain, severity, age, hits = field.standing
-    order = np.lexsort((-objective - HOPE * gain, severity, -age.clip(0, MATURE)))
-    leaders: list[int] = []
-    cohorts: dict[int, list[int]] = {}
-    for i in order.tolist():
-        twins = [j for j in leaders if abs(objective[i] - objective[j]) < SAME]
-        if twins and (age[i] >= MATURE or gain[i] < SETTLED):
-            hits[twins[0]] += hits[i]
-        elif age[i] < MATURE:
-            cohorts.setdefault(int(age[i]), []).append(i)
-        elif len(leaders) < LEADERS:
-            leaders.append(i)
-    kept = [i for cohort in cohorts.values() for i in cohort[: (len(cohort) + 1) // 2]]
-    return field.take(leaders + kept), len(leaders)
+    def _cull(self, is_first: bool) -> int:
+        """Keep the leaders, best first, then the better part of each cohort. Say how many lead."""
+        if not self.field:
+            raise DegenerateError("Every start collapsed. Use a smaller model, or more data.")
+        objective, gain, severity, age, hits, rise = self.field.standing
+        mature, promise = age >= MATURE, objective + HOPE * gain
+        if (age == 1).all():
+            self.is_easy = np.mean(objective > objective.max() - SAME) >= 1 / 4
+        # A candidate on its way to collapse rises past every sound one, and would drive them out.
+        self.is_wary |= (severity[mature] >= FATAL).any()
+        if self.is_wary and not is_first:  # a first heat's rise may span two samples
+            promise[mature] = (objective - WARY * abs(rise))[mature]
+        leaders: list[int] = []
+        cohorts: dict[int, list[int]] = {}
+        for i in np.lexsort((-promise, severity, -age.clip(0, MATURE))).tolist():
+            twins = [j for j in leaders if abs(objective[i] - objective[j]) < SAME]
+            if twins and (mature[i] or gain[i] < SETTLED):
+                hits[twins[0]] += hits[i]
+            elif not mature[i]:
+                cohorts.setdefault(int(age[i]), []).append(i)
+            elif len(leaders) < LEADERS:
+                leaders.append(i)
+        kept = [i for cohort in cohorts.values() for i in cohort[: (len(cohort) + 1) // 2]]
+        self.field = self.field.take(leaders + kept)
+        return len(leaders)

@@ -14,7 +14,7 @@ from emkit.starts.race import SETTLED, Race
 from emkit.starts.single import KMeans
 
 SMALL, LARGE = 1000, 10_000  # rows in the subsamples of the early and the late heats
-PATIENCE, MOST = 4, 14  # early heats without a better leader, and in all; half that for the late
+PATIENCE, MOST = 4, 14  # heats without a better leader, and in all
 REACH = 20  # a runner-up is finished too if this many more of its last gain would win
 
 
@@ -51,9 +51,9 @@ class Search:
         length = min(self.effort, self.effort**0.5)
         patience, most = PATIENCE * length, max(MOST, k) * length
         race.open(small)
-        race.run(small, round(patience), round(most) if k else 0)
-        if small is not large:
-            race.run(large, round(patience / 2), round(most / 2))
+        stages = [large] if small is large else [small, large]
+        for stage in stages:
+            race.run(stage, round(patience / len(stages)), round(most / len(stages)) if k else 0)
         if large is not problem:
             if enriched := with_misfits(problem, large, race.field[0]):
                 race.run(enriched, 1, 3)
@@ -78,7 +78,7 @@ def _finalists(race: Race, problem: Problem, comparable: bool) -> Iterator[Any]:
     def best() -> tuple[float, float]:
         return record.best.rank if record.runs else (np.inf, np.inf)
 
-    for i, (objective, gain, severity, _, hits) in enumerate(zip(*field.standing, strict=True)):
+    for i, (objective, gain, severity, _, hits, _) in enumerate(zip(*field.standing, strict=True)):
         hope = objective + REACH * gain if comparable else -np.inf
         if i == 0 or (severity, -hope) < best():
             yield Seed(field[i], int(hits))

@@ -139,3 +139,11 @@ def test_a_family_with_no_guard_survives_the_collapse_of_a_candidate():
         fit = emkit.fit(emkit.Mixture(Unguarded(), 3), x, rng=seed, warn=False)
         assert np.isfinite(fit.loglik)
         assert fit.converged == (fit.params.components[1].min() > 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_candidates_on_their_way_to_collapse_do_not_drive_out_the_sound_ones(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(300, 3))
+    x[:, 0] = rng.lognormal(0, 2, 300) * (rng.random(300) > 0.12)  # the zeros attract a component
+    assert emkit.fit(GaussianMixture(4), x, rng=0).converged
