@@ -84,6 +84,7 @@ nav:
       - benchmarks/linear-models.md
       - benchmarks/acceleration.md
       - benchmarks/search.md
+      - benchmarks/calls.md
       - benchmarks/selection.md
       - benchmarks/coverage.md
       - benchmarks/large-data.md

@@ -81,13 +81,14 @@ class Field:
         params = _join(self.params, other.params) if self.stacked else self.params + other.params
         return Field(params, self.stacked, _join(self.standing, other.standing))
 
-    def advance(self, problem: Problem, n_passes: int) -> "Field":
-        """The field after one heat, less the candidates that could not start."""
+    def advance(self, problem: Problem, n_passes: int, best: float = -np.inf) -> "Field":
+        """The field after one heat, less the candidates that could not start. A batch stops early
+        if all have settled, or are too slow ever to reach `best`."""
         before, _, _, age, hits, _ = self.standing
         age = age + 1
         if self.stacked:
             with contextlib.suppress(DegenerateError):
-                params, *scores = _together(problem, self.params, len(self), n_passes)
+                params, *scores = _together(problem, self.params, len(self), n_passes, best)
                 return Field(params, True, Standing(*scores, age, hits, scores[0] - before))  # type: ignore[call-arg]
         ends, rows, invalid = [], [], None
         for i in range(len(self)):
@@ -128,7 +129,9 @@ def _join(first: Any, second: Any) -> Any:
     return tree.map(lambda *pair: np.concatenate(pair), first, second)
 
 
-def _together(problem: Problem, params: Any, size: int, n_passes: int) -> tuple[Any, ...]:
+def _together(
+    problem: Problem, params: Any, size: int, n_passes: int, best: float
+) -> tuple[Any, ...]:
     """EM on a batch, with Nesterov's momentum on the statistics of candidates that are rising.
 
     The first step is plain, and so is checked.
@@ -139,6 +142,9 @@ def _together(problem: Problem, params: Any, size: int, n_passes: int) -> tuple[
     if falls.max() > DOUBT:  # a batch may be rounded coarsely, so take that step again alone
         climb(problem, EM(), tree.take(previous.params, falls.argmax()), Limits(0, 1))
     for _ in range(n_passes - 2):
+        gap = np.maximum(best - step.objective, 0) + 0.1
+        if (100 * np.abs(step.objective - previous.objective) < gap).all():
+            break
         previous, step = step, _e_step(problem, _push(problem, previous, step), size, step)
     params = _push(problem, previous, step)
     valid = np.isfinite(problem.q(step.stats, params))

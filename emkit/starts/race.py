@@ -25,8 +25,6 @@ SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one
 COST, WIDEST = 1e5, 1.6  # nanoseconds for a candidate's pass at the usual width; the most it grows
 HOPE = 2  # a candidate is credited with this many more of its last gain
 WARY = 5  # once one has collapsed, leaders are instead debited this many of their last heat's rise
-# Survivors that, if none dissents, end the race: after a first heat that many agreed on, and else.
-UNANIMOUS = 12, 30
 
 
 class Race:
@@ -38,6 +36,8 @@ class Race:
         After `run`, the leaders, best first.
     reserve : list
         The parameters of each sound candidate that has led, in case the later ones collapse.
+    is_easy : bool
+        A quarter of the first starts reached the top at once, and none has passed them since.
     """
 
     def __init__(self, problem: Problem, effort: float):
@@ -66,16 +66,16 @@ class Race:
         steps = SEQUENTIAL_STEPS if getattr(problem.model, "sequential", False) else STEPS
         best, deadline = -np.inf, most
         for heat in range(1, most + 4 * MATURE):
-            self.field = self.field.advance(problem, steps)
+            self.field = self.field.advance(problem, steps, best)
             n_leaders = self._cull(is_first=heat == 1)
-            objective, gain, severity, age, hits, _ = self.field.standing
+            objective, gain, severity, age, *_ = self.field.standing
             problem.record.leader = self.field[0]
             for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1]:
                 if objective[i] > best + SAME and not severity[i]:
-                    best, deadline = objective[i], min(heat + patience, most)
+                    self.is_easy &= best == -np.inf
+                    best = objective[i]
+                    deadline = min(heat + (patience // 4 if self.is_easy else patience), most)
                     self.reserve.append(self.field[i])
-            if n_leaders == 1 and hits[0] >= UNANIMOUS[not self.is_easy] * self.effort:
-                deadline = 0
             if points is None or heat > deadline:
                 if n_leaders == len(self.field) and gain[0] < SETTLED:
                     return
@@ -104,9 +104,12 @@ class Race:
         if not self.field:
             raise DegenerateError("Every start collapsed. Use a smaller model, or more data.")
         objective, gain, severity, age, hits, rise = self.field.standing
-        mature, promise = age >= MATURE, objective + HOPE * gain
+        at_top = objective > objective[severity == severity.min()].max() - SAME
+        at_top &= severity == severity.min()
         if (age == 1).all():
-            self.is_easy = np.mean(objective > objective.max() - SAME) >= 1 / 4
+            self.is_easy = at_top.sum() >= max(len(age) / 4, 2)
+        age[at_top & (gain < SETTLED / 10)] = MATURE
+        mature, promise = age >= MATURE, objective + HOPE * gain
         # A candidate on its way to collapse rises past every sound one, and would drive them out.
         self.is_wary |= (severity[mature] >= FATAL).any()
         if self.is_wary and not is_first:  # a first heat's rise may span two samples

@@ -1,5 +1,6 @@
 """The default start."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +8,10 @@ import attrs
 import numpy as np
 from attrs import validators
 
+from emkit.errors import DegenerateError
 from emkit.execution import Problem
 from emkit.starts.misfits import with_misfits
-from emkit.starts.protocol import Seed
+from emkit.starts.protocol import Seed, first_proposal
 from emkit.starts.race import SETTLED, Race
 from emkit.starts.single import KMeans
 
@@ -89,4 +91,7 @@ def _finalists(race: Race, problem: Problem, comparable: bool) -> Iterator[Any]:
             yield params
     for _ in range(3 * (race.groups_rows and not field.standing.severity[0])):
         if best()[0]:  # its components start wide, and so are the least likely to collapse
-            yield from KMeans().propose(problem)
+            with contextlib.suppress(DegenerateError):
+                params = first_proposal(KMeans(), problem)
+                if np.isfinite(problem.e_step(params).objective):  # a group can be too small
+                    yield params
