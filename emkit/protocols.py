@@ -97,6 +97,10 @@ class Extras(Protocol):
     sequential: bool
     """True if rows are not independent. Otherwise `split` lets the engine cut a table by rows."""
 
+    ellipsoidal: bool
+    """True if each component can fit any normal cluster of `points`. A search then ends as soon
+    as every component holds one, far from the others."""
+
     def witnesses(self, rows: Any) -> NDArray[np.intp]:
         """Check one block of a large table, and pick the rows that `survey` must not miss."""
 

@@ -161,6 +161,11 @@ class Mixture(Components):
 
     # Starting
 
+    @property
+    def ellipsoidal(self) -> bool:
+        is_free = self.family in (Gaussian("full"), Gaussian("VVV"), Gaussian("V"))
+        return is_free and self.fixed is None and self.prior is None
+
     def points(self, data: Any) -> Points:
         return self._points(self._rows(data))
 

@@ -4,6 +4,7 @@ In each heat every candidate takes a few steps. The worse half of each cohort th
 who have lasted three heats compete to lead, and changes to one of the leaders join as a new cohort.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -22,7 +23,7 @@ OPENING, COHORT, LEADERS = 48, 20, 4  # candidates, at an effort of 1
 STEPS, MATURE = 6, 3  # passes in a heat, and heats before a candidate may lead
 SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
 SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
-COST, WIDEST = 1e5, 1.6  # nanoseconds for a candidate's pass at the usual width; the most it grows
+COST, WIDEST = 1e5, 1.4  # nanoseconds for a candidate's pass at the usual width; the most it grows
 HOPE = 2  # a candidate is credited with this many more of its last gain
 WARY = 5  # once one has collapsed, leaders are instead debited this many of their last heat's rise
 
@@ -46,8 +47,12 @@ class Race:
         self.effort, self.field = effort, Field.of(problem, [])
         self.reserve: list[Any] = []
         self.is_easy = self.is_wary = False
+        self._points = functools.cache(lambda problem: moves.condensed(points_of(problem)))
 
     def open(self, problem: Problem) -> None:
+        if self._is_evident(problem, self.first):
+            self.field = Field.of(problem, [self.first])
+            return
         model, size = problem.model, self._width(problem, OPENING)
         # Distances between rows say little if the rows are not independent.
         n_inits = size // 2 if getattr(model, "sequential", False) else 1
@@ -62,7 +67,6 @@ class Race:
         """Go on until `patience` heats bring no better leader, or for `most`; then let those who
         are still running finish."""
         size = self._width(problem, COHORT) if self.groups_rows and most else 0
-        points = moves.condensed(points_of(problem)) if size else None
         steps = SEQUENTIAL_STEPS if getattr(problem.model, "sequential", False) else STEPS
         best, deadline = -np.inf, most
         for heat in range(1, most + 4 * MATURE):
@@ -76,7 +80,10 @@ class Race:
                     best = objective[i]
                     deadline = min(heat + (patience // 4 if self.is_easy else patience), most)
                     self.reserve.append(self.field[i])
-            if points is None or heat > deadline:
+                    if self._is_evident(problem, self.field[i]):
+                        self.field = self.field.take([i])
+                        return
+            if not size or heat > deadline:
                 if n_leaders == len(self.field) and gain[0] < SETTLED:
                     return
                 if heat > deadline + MATURE + 2:
@@ -84,10 +91,18 @@ class Race:
             elif age[0] > 1 or most < MATURE:
                 odds = np.cumprod(np.full(n_leaders or min(len(self.field), LEADERS), 0.7))
                 parent = self.field[draw(odds[None], problem.rng).item()]
-                resp = problem.model.predict_proba(problem.data, parent)
-                resp = np.concatenate(resp) if isinstance(resp, list) else resp
-                resp = moves.changed(moves.Groups.of(points, resp.T), size, problem.rng)
+                resp = moves.changed(self.groups(problem, parent), size, problem.rng)
                 self.field = self.field.join(Field.from_resp(problem, resp))
+
+    def groups(self, problem: Problem, params: Any) -> moves.Groups:
+        resp = problem.model.predict_proba(problem.data, params)
+        resp = np.concatenate(resp) if isinstance(resp, list) else resp
+        return moves.Groups.of(self._points(problem), resp.T)
+
+    def _is_evident(self, problem: Problem, params: Any) -> bool:
+        if self.effort > 1 or not getattr(problem.model, "ellipsoidal", False):
+            return False
+        return self._points(problem).labels is None and self.groups(problem, params).are_evident
 
     def _width(self, problem: Problem, usual: int) -> int:
         """Fewer candidates if they must take turns, or if a pass is costly; more if it is cheap."""
@@ -107,7 +122,7 @@ class Race:
         at_top = objective > objective[severity == severity.min()].max() - SAME
         at_top &= severity == severity.min()
         if (age == 1).all():
-            self.is_easy = at_top.sum() >= max(len(age) / 4, 2)
+            self.is_easy = bool(at_top.sum() >= max(len(age) / 4, 2))
         age[at_top & (gain < SETTLED / 10)] = MATURE
         mature, promise = age >= MATURE, objective + HOPE * gain
         # A candidate on its way to collapse rises past every sound one, and would drive them out.

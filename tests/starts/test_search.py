@@ -147,3 +147,22 @@ def test_candidates_on_their_way_to_collapse_do_not_drive_out_the_sound_ones(see
     x = rng.normal(size=(300, 3))
     x[:, 0] = rng.lognormal(0, 2, 300) * (rng.random(300) > 0.12)  # the zeros attract a component
     assert emkit.fit(GaussianMixture(4), x, rng=0).converged
+
+
+def blobs(centres, sizes):
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    return np.random.default_rng(0).normal(size=(len(truth), 2)) + np.array(centres)[truth], truth
+
+
+def test_evident_clusters_end_the_search_at_the_optimum_of_a_long_one():
+    x, _ = blobs([[0, 0], [12, 0], [0, 12]], [300, 100, 200])
+    quick, long = (emkit.fit(GaussianMixture(3), x, start=Search(e), rng=0) for e in (1, 2))
+    assert quick.loglik == pytest.approx(long.loglik, abs=1e-6)
+    assert quick.n_passes < 20 < long.n_passes
+
+
+def test_separate_groups_are_not_evident_while_one_holds_two_clusters():
+    # Distance pairs the two large clusters, but the likelihood gains more by parting them.
+    x, truth = blobs([[0, 0], [7, 0], [100, 100], [130, 130]], [1000, 1000, 30, 30])
+    labels = emkit.fit(GaussianMixture(3), x, rng=0).predict(x)
+    assert np.bincount(labels[truth == 0]).argmax() != np.bincount(labels[truth == 1]).argmax()
