@@ -21,6 +21,7 @@ from emkit.result import Fit
 from emkit.runner import climb
 from emkit.starts import Search, Seed
 from emkit.starts.large import warmed_up
+from emkit.starts.warm_up import WarmUp
 from emkit.stopping import Rule
 
 
@@ -146,9 +147,9 @@ def _check_arguments(
 
 def _proposals(problem: Problem, start: Any) -> Iterable[Seed]:
     if isinstance(problem, Feed):
-        return warmed_up(
-            problem.sample, _seeds(problem.sample if start is None else problem, start)
-        )
+        if start is None:
+            return WarmUp().propose(problem.sample)
+        return warmed_up(problem.sample, _seeds(problem, start))
     return _seeds(problem, start)
 
 

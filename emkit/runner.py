@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from emkit.algorithms import Algorithm
-from emkit.ascent import check_ascent
+from emkit.ascent import check_ascent, saddle_flaws
 from emkit.errors import DegenerateError
 from emkit.execution import Limits, Problem, Run, Step
 from emkit.protocols import Flaw
@@ -65,6 +65,8 @@ def climb(
             step = next(steps, None) or _unfinished(algorithm)
             check_ascent(problem, run.last, step, len(run.objective))
         run.flaws = problem.flaws(run.last)
+        if run.status == "converged" and not any(flaw.fatal for flaw in run.flaws):
+            run.flaws += saddle_flaws(problem, run.last)
     except DegenerateError as error:
         run.status, run.flaws = "degenerate", [Flaw(True, str(error))]
     if run.status != "interrupted" and any(flaw.fatal for flaw in run.flaws):

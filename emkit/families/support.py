@@ -11,7 +11,6 @@ from emkit.protocols import Array
 EPS = float(np.finfo(float).eps)
 PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
 SLIVER = "rests on a few rows and may be spurious."
-TWIN = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 
 
 def ask(family: Any, method: str, default: Any, *arguments: Any) -> Any:

@@ -126,7 +126,7 @@ class Race:
         age[at_top & (gain < SETTLED / 10)] = MATURE
         mature, promise = age >= MATURE, objective + HOPE * gain
         # A candidate on its way to collapse rises past every sound one, and would drive them out.
-        self.is_wary |= (severity[mature] >= FATAL).any()
+        self.is_wary |= bool((severity[mature] >= FATAL).any())
         if self.is_wary and not is_first:  # a first heat's rise may span two samples
             promise[mature] = (objective - WARY * abs(rise))[mature]
         leaders: list[int] = []

@@ -10,9 +10,9 @@ from emkit.families.gaussian import guard
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
 from emkit.families.gaussian.prior import Prior
-from emkit.families.gaussian.slivers import find_slivers, find_twins
+from emkit.families.gaussian.slivers import find_slivers
 from emkit.families.gaussian.structures import Structure, times
-from emkit.families.support import SLIVER, TWIN
+from emkit.families.support import SLIVER
 from emkit.protocols import Array, Flaw
 
 
@@ -76,7 +76,6 @@ class Estimator(NamedTuple):
     ) -> Iterator[Flaw]:
         summary = self.summary(stats, counts)
         free = self._free(summary, params)
-        yield Flaw(find_twins(params), TWIN)
         if free is None:
             return
         index = slice(None) if self.held is None else self.held.free

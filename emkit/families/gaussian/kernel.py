@@ -86,8 +86,7 @@ def features(rows: Rows, diagonal: bool) -> Array:
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
     components, coefficients, anchors, far, _ = kernel
     centre, floor = rows.frame.centre, rows.frame.floor
-    k, d = components.means.shape[-2:]
-    wide = is_wide(d, k, components.diagonal)
+    wide = coefficients.ndim > components.means.ndim
     if wide:
         linear = rows.memo("linear", lambda rows: moments.with_ones(rows.x, centre))
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)

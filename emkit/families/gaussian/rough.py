@@ -26,8 +26,7 @@ class Rough(NamedTuple):
 
 def evaluate(rows: Rows, exact: kernel.Kernel) -> tuple[Array, Callable[[Array], Moments]]:
     components, natural = exact.components, exact.coefficients
-    k, d = components.means.shape[-2:]
-    if kernel.is_wide(d, k, components.diagonal):
+    if natural.ndim > components.means.ndim:  # whitening maps, for a wide table
         return kernel.evaluate(rows, exact)
     features = kernel.features(rows, components.diagonal)
     single, scales = rows.memo("single", lambda _: _shortened(features))

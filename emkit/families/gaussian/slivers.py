@@ -28,21 +28,3 @@ def find_slivers(needed: int, counts: Array, params: GaussianParams) -> NDArray[
     inside = (larger & (distances < d + 6 * np.sqrt(2 * d) + 6)).any(-2)
     slivers: NDArray[np.bool_] = (small & inside) | (counts < (needed + 0.99) * bool(needed))
     return slivers
-
-
-def find_twins(params: GaussianParams) -> NDArray[np.bool_]:
-    """Components that repeat an earlier one, which makes the fit a saddle or a smaller model.
-
-    Two that are merging are still about 1e-4 apart when the likelihood has settled.
-    """
-    spreads = np.sqrt(linalg.diagonal(params.covariances))
-    offsets = params.means[..., None, :, :] - params.means[..., :, None, :]
-    close = np.tril((np.abs(offsets) < 1e-3 * spreads[..., None, :]).all(-1), -1)
-    for *batch, i, j in zip(*np.nonzero(close), strict=True):
-        first, second, scale = (
-            params.covariances[*batch, i],
-            params.covariances[*batch, j],
-            spreads[*batch, i],
-        )
-        close[*batch, i, j] = (np.abs(first - second) < 1e-3 * np.outer(scale, scale)).all()
-    return np.asarray(close.any(-1))

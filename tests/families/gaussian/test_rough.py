@@ -28,3 +28,13 @@ def test_single_precision_ranks_a_batch_to_a_hundredth_of_a_nat(x, covariance):
         moved = tree.take(problem.m_step(batch.stats, batch.params), 1)
     assert_allclose(batch.loglik, alone.loglik, rtol=0, atol=0.01)
     assert_allclose(moved.weights, problem.m_step(alone.stats, start).weights, rtol=1e-5)
+
+
+def test_one_sharp_component_keeps_the_route_of_its_batch():
+    x = RNG.normal(size=(400, 20))
+    x[:100] = 0.01 * x[:100] + 5
+    model, groups = emkit.GaussianMixture(4), np.arange(400) // 100
+    problem = emkit.Problem(model, x, RNG)
+    start = model.from_resp(problem.data, groups == np.arange(4)[:, None])
+    batch = problem.e_step(tree.stack([start]), batch=1)
+    assert_allclose(batch.loglik, problem.e_step(start).loglik, rtol=0, atol=0.01)
