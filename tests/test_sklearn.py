@@ -119,3 +119,11 @@ def test_it_works_in_a_pipeline_and_a_grid_search_and_pickles_without_its_data()
 def test_a_bad_argument_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         GaussianMixture(**options).fit(FAITHFUL)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"covariance_type": "ful"}, {"n_init": 0}, {"reg_covar": -1}, {"init_params": "x"}]
+)
+def test_a_wrong_argument_is_named(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        GaussianMixture(2, **wrong).fit(FAITHFUL)

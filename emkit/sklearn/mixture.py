@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -25,8 +25,7 @@ from emkit.sklearn.translation import (
 try:
     from sklearn.base import BaseEstimator, DensityMixin
     from sklearn.exceptions import ConvergenceWarning, NotFittedError
-    from sklearn.utils import check_random_state, validation
-    from sklearn.utils._param_validation import Interval, StrOptions
+    from sklearn.utils import check_array, check_random_state, check_scalar, validation
 except ImportError as error:
     raise ImportError("emkit.sklearn needs scikit-learn: pip install scikit-learn") from error
 
@@ -50,15 +49,6 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     fit_ : emkit.Fit
         The whole result, without the training data.
     """
-
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "n_components": [Interval(Integral, 1, None, closed="left")],
-        "covariance_type": [StrOptions({"full", "tied", "diag", "spherical"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "reg_covar": [Interval(Real, 0, None, closed="left"), None],
-        "n_init": [Interval(Integral, 1, None, closed="left")],
-        "init_params": [StrOptions({"search", *STARTS})],
-    }
 
     def __init__(
         self,
@@ -92,7 +82,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the mixture. `sample_weight` holds frequencies: a weight of 3 is three rows."""
-        self._validate_params()
+        self._check_arguments()
         warm = self.warm_start and hasattr(self, "fit_")
         rows = self._rows(X, sample_weight, reset=not warm, ensure_min_samples=2)
         kind, least, seed = self.covariance_type, self.reg_covar, self._seed()
@@ -159,6 +149,16 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         labels = np.repeat(np.arange(model.k), rng.multinomial(n_samples, params.weights))
         return model.family.sample(params.components, labels, rng), labels
 
+    def _check_arguments(self) -> None:
+        for name in ("n_components", "n_init"):
+            check_scalar(getattr(self, name), name, Integral, min_val=1)
+        check_scalar(self.tol, "tol", Real, min_val=0)
+        check_scalar(self.reg_covar or 0, "reg_covar", Real, min_val=0)
+        kinds = "full", "tied", "diag", "spherical"
+        for name, options in (("covariance_type", kinds), ("init_params", ("search", *STARTS))):
+            if (value := getattr(self, name)) not in options:
+                raise ValueError(f"{name} must be one of {', '.join(options)}, not {value!r}.")
+
     def _rows(self, X: Any, weights: Any = None, reset: bool = False, **checks: Any) -> Rows:
         # scikit-learn's checks take longer than a small prediction, and such an array passes them.
         plain = type(X) is np.ndarray and X.dtype == float and X.size and not checks
@@ -170,9 +170,9 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
                 validation.check_is_fitted(self)
             checks |= {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
             x = validation.validate_data(self, X, reset=reset, **checks)
-        weights = (
-            None if weights is None else validation._check_sample_weight(weights, x, dtype=float)
-        )
+        if weights is not None:
+            weights = np.full(len(x), weights) if isinstance(weights, Real) else weights
+            weights = check_array(weights, ensure_2d=False, input_name="sample_weight")
         return Rows(np.asarray(x), weights=weights)
 
     def _seed(self) -> int:
