@@ -18,6 +18,7 @@ FACTS = {
     "a start beyond the exponential's guard is no fall": (3688, "degenerate"),
     "a weight of 1e12 on a certain row is no fall": (4315, "degenerate"),
     "a steep line through one row has collapsed": (4909, "degenerate"),
+    "a singular scatter in mixed units is no fall": (20535, "converged"),
     "a singular scatter keeps its axes": (6300, "converged"),
     "a flat fit is a valid start for its own structure": (12900, "converged"),
     "components that merge at a maximum have converged": (7315, "converged"),

@@ -53,9 +53,10 @@ def _graded(matrices: Array) -> tuple[Array, Array]:
     order = np.argsort(-linalg.diagonal(matrices), -1)
     rows = np.take_along_axis(matrices, order[..., :, None], -2)
     ordered = np.take_along_axis(rows, order[..., None, :], -1)
-    singular = ~linalg.is_positive_definite(ordered)
-    ordered[singular] += linalg.diagonal_matrices(1e-14 * linalg.diagonal(ordered)[singular])
     lower = linalg.cholesky(ordered)
+    for share in 1e-14, 1e-12, 1e-10:  # rounding can leave a singular scatter a little negative
+        if (failed := ~(lower[:, -1, -1] > 0)).any():
+            lower[failed] = linalg.cholesky(ordered[failed] * (1 + share * np.eye(order.shape[-1])))
     left, roots, _ = np.linalg.svd(np.where(lower[:, -1:, -1:] > 0, lower, 0.0))
     vectors = np.take_along_axis(left[..., ::-1], np.argsort(order, -1)[..., :, None], -2)
     return roots[..., ::-1] ** 2, vectors
