@@ -25,7 +25,7 @@ SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
 SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
 COST, WIDEST = 1e5, 1.4  # nanoseconds for a candidate's pass at the usual width; the most it grows
 HOPE = 2  # a candidate is credited with this many more of its last gain
-WARY = 5  # once one has collapsed, leaders are instead debited this many of their last heat's rise
+WARY = 20  # once one has collapsed, leaders are instead debited this many of their last heat's rise
 
 
 class Race:
@@ -37,6 +37,8 @@ class Race:
         After `run`, the leaders, best first.
     reserve : list
         The parameters of each sound candidate that has led, in case the later ones collapse.
+    optima : list
+        The objective, hits and parameters of each sound one seen to settle on the latest sample.
     is_easy : bool
         A quarter of the first starts reached the top at once, and none has passed them since.
     """
@@ -46,6 +48,7 @@ class Race:
         self.groups_rows = hasattr(problem.model, "from_resp")
         self.effort, self.field = effort, Field.of(problem, [])
         self.reserve: list[Any] = []
+        self.optima: list[tuple[float, int, Any]] = []
         self.is_easy = self.is_wary = False
         self._points = functools.cache(lambda problem: moves.condensed(points_of(problem)))
 
@@ -68,7 +71,7 @@ class Race:
         are still running finish."""
         size = self._width(problem, COHORT) if self.groups_rows and most else 0
         steps = SEQUENTIAL_STEPS if getattr(problem.model, "sequential", False) else STEPS
-        best, deadline = -np.inf, most
+        best, deadline, self.optima = -np.inf, most, []
         for heat in range(1, most + 4 * MATURE):
             self.field = self.field.advance(problem, steps, best)
             n_leaders = self._cull(is_first=heat == 1)
@@ -134,11 +137,16 @@ class Race:
         for i in np.lexsort((-promise, severity, -age.clip(0, MATURE))).tolist():
             twins = [j for j in leaders if abs(objective[i] - objective[j]) < SAME]
             if twins and (mature[i] or gain[i] < SETTLED):
-                hits[twins[0]] += hits[i]
+                j = twins[0]
+                hits[i] = hits[j] = hits[i] + hits[j]
+                if mature[i] and severity[i] == severity[j] and objective[i] > objective[j]:
+                    leaders[leaders.index(j)] = i
             elif not mature[i]:
                 cohorts.setdefault(int(age[i]), []).append(i)
             elif len(leaders) < LEADERS:
                 leaders.append(i)
+            if mature[i] and not twins and gain[i] < SETTLED / 5 and not severity[i]:
+                self.optima.append((objective[i], int(hits[i]), self.field[i]))
         kept = [i for cohort in cohorts.values() for i in cohort[: (len(cohort) + 1) // 2]]
         self.field = self.field.take(leaders + kept)
         return len(leaders)

@@ -12,7 +12,7 @@ from emkit.errors import DegenerateError
 from emkit.execution import Problem
 from emkit.starts.misfits import with_misfits
 from emkit.starts.protocol import Seed, first_proposal
-from emkit.starts.race import SETTLED, Race
+from emkit.starts.race import LEADERS, SAME, SETTLED, Race
 from emkit.starts.single import KMeans
 
 SMALL, LARGE = 1000, 10_000  # rows in the subsamples of the early and the late heats
@@ -74,7 +74,8 @@ def _settle(race: Race, problem: Problem, size: int) -> None:
 
 
 def _finalists(race: Race, problem: Problem, comparable: bool) -> Iterator[Any]:
-    """The leader; others if they could still win; and more if the best so far is flawed."""
+    """The leader; others if they could still win; more if the best so far is flawed; and last,
+    for the record, the lesser optima."""
     field, record = race.field, problem.record
 
     def best() -> tuple[float, float]:
@@ -84,14 +85,26 @@ def _finalists(race: Race, problem: Problem, comparable: bool) -> Iterator[Any]:
         hope = objective + REACH * gain if comparable else -np.inf
         if i == 0 or (severity, -hope) < best():
             yield Seed(field[i], int(hits))
-        elif comparable and gain < SETTLED / 10 and not severity and -objective > best()[1] + 0.5:
-            yield Seed(field[i], int(hits), finish=False)
-    for params in race.reserve[:-4:-1]:
+    for seed in [*map(Seed, race.reserve[:-4:-1]), *_distinct(race.optima, np.inf)[:8]]:
         if best()[0]:
-            yield params
+            yield seed
     for _ in range(3 * (race.groups_rows and not field.standing.severity[0])):
         if best()[0]:  # its components start wide, and so are the least likely to collapse
             with contextlib.suppress(DegenerateError):
                 params = first_proposal(KMeans(), problem)
                 if np.isfinite(problem.e_step(params).objective):  # a group can be too small
                     yield params
+    if comparable and not best()[0]:
+        unseen = [o for o in race.optima if all(abs(o[0] + r.rank[1]) > SAME for r in record.runs)]
+        for seed in _distinct(unseen, -best()[1] - 0.5)[:LEADERS]:
+            yield seed._replace(finish=False)
+
+
+def _distinct(optima: list[tuple[float, int, Any]], ceiling: float) -> list[Seed]:
+    """Those below `ceiling`, best first and once each."""
+    seeds = []
+    for top, _, params in sorted(optima, key=lambda optimum: -optimum[0]):
+        if top < ceiling:
+            ceiling = top - SAME
+            seeds.append(Seed(params, max(n for value, n, _ in optima if ceiling <= value <= top)))
+    return seeds

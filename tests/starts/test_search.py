@@ -141,7 +141,7 @@ def test_a_family_with_no_guard_survives_the_collapse_of_a_candidate():
         assert fit.converged == (fit.params.components[1].min() > 1e-6)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_candidates_on_their_way_to_collapse_do_not_drive_out_the_sound_ones(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(300, 3))
