@@ -12,7 +12,7 @@ from emkit.errors import DegenerateError
 from emkit.execution import Problem
 from emkit.starts.misfits import with_misfits
 from emkit.starts.protocol import Seed, first_proposal
-from emkit.starts.race import LEADERS, SAME, SETTLED, Race
+from emkit.starts.race import LEADERS, SAME, Race
 from emkit.starts.single import KMeans
 
 SMALL, LARGE = 1000, 10_000  # rows in the subsamples of the early and the late heats

@@ -49,7 +49,7 @@ class Writer:
         if dtype.str not in DTYPES:
             raise TypeError(f"{place} has dtype {value.dtype}, which cannot be saved.")
         # A product's rounding depends on its factors' order in memory, so that is kept too.
-        order: Any = "F" if value.ndim > 1 and np.isfortran(value) else "C"
+        order: Any = "F" if value.ndim > 1 and value.flags.fnc else "C"
         self.blob += np.asarray(value, dtype).tobytes(order)
         shape = list(value.shape) if isinstance(value, np.ndarray) else None
         return {"array": dtype.str, "shape": shape, "order": order, "start": start}
