@@ -250,7 +250,8 @@ def test_a_chain_may_have_more_states_than_symbols():
 
 def test_an_unvisited_state_is_reported_and_gives_no_nan():
     start = CASES["geyser_3_states"]["start"] | {"means": [55, 80, 1e4]}
-    with pytest.warns(emkit.ConvergenceWarning, match="Component 2: empty"):
+    # It is empty at first. Given time it finds one step, and collapses there.
+    with pytest.warns(emkit.ConvergenceWarning, match="Component 2: collapsed"):
         fit = emkit.fit(HiddenMarkov(Gaussian(), 3), GEYSER, start=start | {"initial": [1, 0, 0]})
     assert np.isfinite(tree.flatten(fit.params)).all()
 

@@ -55,7 +55,8 @@ def test_along_one_weight_the_others_make_up_the_rest():
 def test_a_surface_shows_the_likelihood_and_colours_paths_by_where_they_end(monkeypatch):
     def run(*probs):
         start = {"probs": probs}
-        return emkit.fit(COINS, TOSSES, start=start, algorithm=emkit.EM(), trace_params=True)
+        options = {"algorithm": emkit.EM(), "trace_params": True, "warn": False}  # one is a saddle
+        return emkit.fit(COINS, TOSSES, start=start, **options)
 
     fits = [run(0.6, 0.5), run(0.9, 0.2), run(0.3, 0.3)]
     ax, contours = plot.style.axes(None), []
