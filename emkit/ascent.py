@@ -8,6 +8,7 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DataError, DegenerateError, MonotonicityError
 from emkit.execution import Problem, Step
+from emkit.linalg import EPS
 from emkit.protocols import Flaw
 
 SLACK = 1e-12  # relative: what rounding can do to a sum of many logarithms
@@ -92,5 +93,5 @@ def slack(problem: Problem, step: Step) -> Any:
     model = problem.model
     own = model.rounding(step.stats, step.params) if hasattr(model, "rounding") else 0.0
     # A probability near 1 adds nothing to either, but it is rounded once for each unit.
-    own = own + 4 * np.finfo(float).eps * (problem.n_units or 0)
+    own = own + 4 * EPS * (problem.n_units or 0)
     return SLACK * (1 + abs(step.objective) + abs(q)) + own

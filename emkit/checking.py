@@ -13,7 +13,7 @@ from emkit.ascent import slack
 from emkit.errors import DegenerateError, ModelCheckError
 from emkit.execution import Problem, Step
 from emkit.execution.problem import computing
-from emkit.protocols import require
+from emkit.protocols import require_model
 
 LAWS = {
     1: "statistics and log-likelihood are sums over independent units",
@@ -31,8 +31,7 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
     The laws are tried along a few EM steps from a few of the model's own starts. Small data is
     enough. Law 1 can be tried in full only on a model that can `split` this data.
     """
-    for method in ("init", "e_step", "m_step", "complete_loglik"):
-        require(model, method, "A model")
+    require_model(model)
     with computing(model, 1):
         original, data = data, _copied(data)  # a model that breaks law 5 spoils only the copy
         problem = Problem(model, data, np.random.default_rng(rng))

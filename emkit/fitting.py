@@ -16,9 +16,10 @@ from emkit.execution import Limits, Problem, Run
 from emkit.execution.feed import Feed
 from emkit.execution.problem import computing
 from emkit.execution.progress import progress_bar
-from emkit.protocols import LatentModel, require
+from emkit.protocols import LatentModel, require, require_model
 from emkit.result import Fit
 from emkit.runner import climb
+from emkit.sizes import whole_number
 from emkit.starts import Search, Seed
 from emkit.starts.large import warmed_up
 from emkit.starts.warm_up import WarmUp
@@ -135,25 +136,25 @@ def _check_arguments(
     for name, value in (("model", model), ("algorithm", algorithm), ("start", start)):
         if isinstance(value, type):
             raise TypeError(f"{name} must be an instance: write {value.__name__}(...).")
-    for method in ("init", "e_step", "m_step", "complete_loglik"):
-        require(model, method, "A model")
+    require_model(model)
     require(algorithm, "steps", "An algorithm, such as emkit.EM(),")
     if not hasattr(tol, "met") and not 0 <= tol < np.inf:
         raise ValueError(f"tol must be 0 or more, or a rule from emkit.stopping, not {tol!r}.")
     for name, value, least in (("max_iter", max_iter, 0), ("workers", workers, 1)):
-        if value is not None and not (hasattr(value, "__index__") and value >= least):
-            raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+        if value is not None:
+            whole_number(value, name, least)
 
 
 def _proposals(problem: Problem, start: Any) -> Iterable[Seed]:
     if isinstance(problem, Feed):
         if start is None:
             return WarmUp().propose(problem.sample)
-        return warmed_up(problem.sample, _seeds(problem, start))
-    return _seeds(problem, start)
+        return warmed_up(problem.sample, seeds(problem, start))
+    return seeds(problem, start)
 
 
-def _seeds(problem: Problem, start: Any) -> Iterable[Seed]:
+def seeds(problem: Problem, start: Any) -> Iterable[Seed]:
+    """What `start`, in any of its forms, proposes."""
     start = Search() if start is None else start.params if isinstance(start, Fit) else start
     if hasattr(start, "propose"):
         return (p if isinstance(p, Seed) else Seed(p) for p in start.propose(problem))

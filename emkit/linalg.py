@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+EPS = float(np.finfo(float).eps)
+LOG_2PI = float(np.log(2 * np.pi))
 SMALL = 16
 
 

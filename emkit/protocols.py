@@ -240,6 +240,11 @@ class ExponentialFamily(Protocol[P]):
         """`stats` (k, m) holds the features' weighted sums. At first, `params` is None."""
 
 
+def require_model(model: Any) -> None:
+    for method in ("init", "e_step", "m_step", "complete_loglik"):
+        require(model, method, "A model")
+
+
 def require(plugin: Any, method: str, purpose: str) -> Any:
     """The optional `method` of a model or family, or an error that says to add it."""
     if not hasattr(plugin, method):

@@ -1,10 +1,18 @@
-"""The limit on a model's size, so that a slip is refused before it fills the memory."""
+"""Check sizes, so that a slip is refused before it fills the memory."""
 
 import math
+import operator
+from typing import Any
 
 from emkit.errors import DataError
 
 MOST_CELLS = 200_000_000  # in one array of parameters: 1.6 GB, of which a fit holds several
+
+
+def whole_number(value: Any, what: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{what} must be a whole number from {least} up, not {value!r}.")
+    return operator.index(value)
 
 
 def check_size(name: str, shape: tuple[int, ...], remedy: str) -> None:

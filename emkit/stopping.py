@@ -8,8 +8,9 @@ import numpy as np
 
 from emkit import tree
 from emkit.execution import Step
+from emkit.linalg import EPS
 
-NOISE = 4 * float(np.finfo(float).eps)  # a gain below this share of the objective is rounding
+NOISE = 4 * EPS  # a gain below this share of the objective is rounding
 SLOWEST = 1e-3  # after a jump, assume that a plain step gains only this share of what is left
 
 

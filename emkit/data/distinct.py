@@ -8,9 +8,7 @@ from emkit.protocols import Array
 
 def _cells(rows: Rows) -> Array:
     """Everything that tells one row from another."""
-    labels = None if rows.labels is None else rows.labels[:, None]
-    parts = [part for part in (rows.x, labels, rows.trials, rows.covariates) if part is not None]
-    return np.hstack(parts) if len(parts) > 1 else rows.x
+    return rows.cells if rows.labels is None else np.column_stack([rows.cells, rows.labels])
 
 
 def count_distinct(rows: Rows, enough: int) -> int:

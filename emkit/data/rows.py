@@ -126,6 +126,22 @@ class Rows:
         return float(len(self) if self.weights is None else self.weights.sum())
 
     @property
+    def frequencies(self) -> Array:
+        """The weights, or ones if there are none."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def counted(self) -> Array:
+        """`x` without the rows of weight zero."""
+        return self.x if self.weights is None else self.x[self.weights > 0]
+
+    @property
+    def cells(self) -> Array:
+        """`x`, the trials and the covariates, side by side."""
+        parts = [part for part in (self.x, self.trials, self.covariates) if part is not None]
+        return np.hstack(parts) if len(parts) > 1 else self.x
+
+    @property
     def given_columns(self) -> tuple[str | int, ...]:
         """The training table's columns, with any that the fit has left out."""
         return self._origin.given if self.prepared and self._origin is not None else self.columns
@@ -165,8 +181,9 @@ class Rows:
         )
 
     def chunks(self, size: int) -> Iterator[Self]:
-        """Nearly equal chunks of at most `size` rows."""
-        size = -(-len(self) // -(-len(self) // size))
+        """Nearly equal chunks of at most `size` rows. An even number keeps two threads busy."""
+        count = -(-len(self) // size)
+        size = -(-len(self) // (count + count % 2 * (count > 1)))
         return (self.take(slice(i, i + size)) for i in range(0, len(self), size))
 
     def thinned(self, size: int) -> Self:

@@ -38,7 +38,7 @@ def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:
     """The positions of rows that hold each column's extremes and a missing cell, each label, `k`
     distinct rows and, if asked, every value of each column of `categories`."""
     counted = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
-    cells = _cells(rows)
+    cells = rows.cells
     found = [np.isnan(cells).argmax(0)] if np.isnan(cells.sum()) else []
     if rows.labels is not None:
         found.append(np.unique(rows.labels, return_index=True)[1])
@@ -50,11 +50,6 @@ def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:
             if len(np.unique(column)) <= MOST_VALUES:
                 found.append(counted[np.unique(column, return_index=True)[1]])
     return np.unique(np.concatenate([[0], *found]))
-
-
-def _cells(rows: Rows) -> Array:
-    parts = [part for part in (rows.x, rows.trials, rows.covariates) if part is not None]
-    return np.hstack(parts) if len(parts) > 1 else rows.x
 
 
 def _extremes(cells: Array) -> Iterator[Index]:
@@ -85,7 +80,7 @@ class Plane(NamedTuple):
     @classmethod
     def through(cls, rows: Rows) -> Self | None:
         """None if the complete rows span all their varying columns, or are too few to tell."""
-        cells = _cells(rows)
+        cells = rows.cells
         spread = np.fmax.reduce(cells) - np.fmin.reduce(cells)
         varying, complete = spread > 0, cells[_complete(rows, cells)]
         if varying.sum() < 2 or len(complete) <= varying.sum() + 1:
@@ -103,7 +98,7 @@ class Plane(NamedTuple):
         """The rows that leave the plane furthest, in as many directions as it can be left."""
         from scipy.linalg import qr
 
-        cells = _cells(rows)
+        cells = rows.cells
         offsets = np.where(_complete(rows, cells)[:, None], (cells - self.origin) @ self.normals, 0)
         pivots: Any = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
         return np.sort(pivots[: self.normals.shape[1]])

@@ -201,6 +201,11 @@ class Problem:
             rngs = [np.random.default_rng([seed, i]) for i in range(len(chunks))]
         return sum_chunks(visit, list(zip(chunks, rngs, strict=True)))
 
+    def resp(self, params: Any) -> Any:
+        """The responsibilities for `data`, shape (n, k). Sequences lie end to end."""
+        resp = self.model.predict_proba(self.data, params)
+        return np.concatenate(resp) if isinstance(resp, list) else resp
+
     def m_step(self, stats: Any, params: Any) -> Any:
         return self.model.m_step(stats, params)
 

@@ -19,7 +19,7 @@ from emkit.data import Rows
 from emkit.families import options
 from emkit.families.kernel import project, weighted_sums
 from emkit.families.priors import check_shapes
-from emkit.families.support import EPS
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 

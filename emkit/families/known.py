@@ -112,7 +112,7 @@ class Uniform(_Known):
     discrete: ClassVar[bool] = False
 
     def survey(self, rows: Rows) -> Box:
-        x = rows.x if rows.weights is None else rows.x[rows.weights > 0]
+        x = rows.counted
         low = np.fmin.reduce(x) if self.low is None else _by_column(self.low, rows, "low")
         high = np.fmax.reduce(x) if self.high is None else _by_column(self.high, rows, "high")
         if not (low < high).all():

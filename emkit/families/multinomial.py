@@ -16,7 +16,8 @@ from emkit.families.kernel import log_probability, project, weighted_sums
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.shares import Shares
-from emkit.families.support import EPS, margin_of_trials
+from emkit.families.support import margin_of_trials
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 NO_TOTAL = "A multinomial with missing cells needs each row's total: pass Rows(x, trials=...)."

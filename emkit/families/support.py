@@ -8,7 +8,6 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.protocols import Array
 
-EPS = float(np.finfo(float).eps)
 PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
 SLIVER = "rests on a few rows and may be spurious."
 

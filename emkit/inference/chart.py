@@ -16,9 +16,9 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Problem, Step
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
-EPS = float(np.finfo(float).eps)
 FINE = 64  # slopes are taken over this fraction of a step
 RANK, FAINT = 1e-5, 1e-10  # independence between moves that is surely, or perhaps, not rounding
 STUCK = 0.01  # a parameter that moves less than this share of its reach is on a boundary

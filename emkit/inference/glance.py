@@ -13,7 +13,7 @@ from emkit.starts import moves
 from emkit.starts.field import Field
 from emkit.starts.misfits import with_misfits
 from emkit.starts.race import Race
-from emkit.starts.search import LARGE, SMALL
+from emkit.starts.search import samples
 from emkit.starts.single import points_of
 
 EFFORT, SPLITS = 0.1, 4
@@ -26,17 +26,16 @@ class Glance:
     smaller: Fit | None
 
     def propose(self, problem: Problem) -> Iterator[Any]:
-        k = problem.model.k
-        large = problem.subsample(max(LARGE, 400 * k))
-        size = max(SMALL, 10 * k * (10 + problem.model.points(large.data).z.shape[1]))
-        race, small = Race(large, EFFORT), large.subsample(size)
+        stages = samples(problem, problem.model.k)
+        small, large = stages[0], stages[-1]
+        race = Race(large, EFFORT)
         race.open(small)
         if self.smaller:
             resp = self.smaller.model.predict_proba(small.data, self.smaller.params)
             resp = np.concatenate(resp) if isinstance(resp, list) else resp
             groups = moves.Groups.of(moves.condensed(points_of(small)), resp.T)
             race.field = race.field.join(Field.from_resp(small, splits(groups)))
-        for sample in dict.fromkeys([small, large]):
+        for sample in stages:
             race.run(sample, 0, 0)
         if small is not problem and (enriched := with_misfits(problem, large, race.field[0])):
             race.run(enriched, 1, 3)

@@ -69,8 +69,3 @@ def fit_quietly(model: Any, data: Any, seed: int, options: dict[str, Any]) -> Fi
 def stream(seed: int, number: int) -> np.random.Generator:
     """One job's randomness: not that of `default_rng(seed)`, which may have made the data."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1 << 31, number)))
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if not (hasattr(value, "__index__") and value >= least):
-        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")

@@ -20,6 +20,7 @@ from emkit.inference import columns, jobs, simulation
 from emkit.inference.resampling import left_out, sort_out
 from emkit.protocols import Array, require
 from emkit.result import Fit
+from emkit.sizes import whole_number
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -69,7 +70,7 @@ def likelihood_ratio_test(
     Both are fitted to `data`, and in just the same way to each data set simulated from the null
     fit. `options` are for `emkit.fit`, and `executor` runs the replicates in parallel.
     """
-    jobs.check_count("n_replicates", n_replicates, 2)
+    whole_number(n_replicates, "n_replicates", 2)
     require(null, "sample", simulation.PURPOSE)
     seed, options = draw_seed(rng), jobs.fit_options(options, executor)
     first, second, statistic = _compare(null, alternative, data, seed, options)

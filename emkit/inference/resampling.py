@@ -25,6 +25,7 @@ from emkit.inference.units import readable, rows_of, units_of
 from emkit.protocols import Array
 from emkit.result import Fit
 from emkit.runner import climb
+from emkit.sizes import whole_number
 
 Resample = Literal["rows"] | Callable[[Any, Generator], Any] | None
 MATCHED_ROWS = 2000  # enough to tell which component is which
@@ -112,7 +113,7 @@ def bootstrap(
     executor : concurrent.futures.Executor, optional
         Runs the refits in parallel, with the same results.
     """
-    jobs.check_count("n_replicates", n_replicates, 2)
+    whole_number(n_replicates, "n_replicates", 2)
     check_fit(fit)
     check_level(level)
     if isinstance(data, int):
@@ -187,15 +188,11 @@ def _aligner(problem: Problem, reference: Any) -> Any:
         return lambda params: params
     from scipy.optimize import linear_sum_assignment
 
-    def resp(params: Any) -> Any:
-        found = model.predict_proba(data, params)
-        return np.concatenate(found) if isinstance(found, list) else found
-
     weights = getattr(data, "weights", None)
-    claims = resp(reference).T * (1 if weights is None else weights)
+    claims = problem.resp(reference).T * (1 if weights is None else weights)
 
     def align(params: Any) -> Any:
-        overlap = np.nan_to_num(claims @ resp(params))
+        overlap = np.nan_to_num(claims @ problem.resp(params))
         return model.permute(params, linear_sum_assignment(overlap, maximize=True)[1])
 
     return align

@@ -17,6 +17,7 @@ from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, screening
 from emkit.inference.candidates import Candidate, Contest, judge
 from emkit.result import Fit
+from emkit.sizes import whole_number
 
 CRITERIA = ("bic", "aic", "icl", "cv")
 
@@ -112,7 +113,7 @@ def select(
     """
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}.")
-    jobs.check_count("folds", folds, 2)
+    whole_number(folds, "folds", 2)
     named = _named(models)
     seed, options = draw_seed(rng), jobs.fit_options(options, executor)
     layouts = [_layout(model, data) for _, model in named]

@@ -106,7 +106,7 @@ def readable(problem: Problem, data: Any) -> Rows | Sequences | None:
 
 
 def whole_weights(rows: Rows, purpose: str) -> Counts:
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.frequencies
     if (weights != np.floor(weights)).any() or weights.sum() > 2**53:
         raise DataError(
             f"{purpose} draws units, and a row of weight w is w units, so a fractional weight "

@@ -1,6 +1,5 @@
-"""Check what a user gives a model: its sizes, and parameters as a start."""
+"""Check the parameters that a user gives a model as a start."""
 
-import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,6 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DataError
 from emkit.protocols import Array
-
-
-def whole_number(value: Any, what: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
-        raise ValueError(f"{what}, must be a whole number from 1, not {value!r}.")
-    return operator.index(value)
 
 
 def read_start(template: Any, start: Any) -> Any:

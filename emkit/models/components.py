@@ -16,10 +16,10 @@ from emkit.errors import DataError
 from emkit.execution import sum_chunks
 from emkit.families import support
 from emkit.families.kernel import as_family
-from emkit.models.arguments import read_start, whole_number
+from emkit.models.arguments import read_start
 from emkit.posteriors.independent import TINY, one_hot
 from emkit.protocols import Array, Flaw, Points, require
-from emkit.sizes import check_size
+from emkit.sizes import check_size, whole_number
 
 CHUNK_CELLS = 1 << 19  # floats in a chunk's working arrays: 4 MB
 EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another start."
@@ -28,7 +28,7 @@ STEPS = ("e_step", "m_step", "complete_loglik", "posterior", "log_prior")
 
 
 def _count(k: Any) -> int:
-    return whole_number(k, "k, the number of components")
+    return whole_number(k, "k, the number of components,")
 
 
 @attrs.frozen(slots=False)
@@ -143,8 +143,7 @@ class Components:
         return support.log_prior(self._family, components, batch)
 
     def _points(self, rows: Rows) -> Points:
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return Points(support.points(self._family, rows), weights, rows.labels)
+        return Points(support.points(self._family, rows), rows.frequencies, rows.labels)
 
     def _admit(self, template: Any, start: Any) -> Any:
         params = read_start(template, start)

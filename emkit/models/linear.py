@@ -11,10 +11,9 @@ from emkit import linalg
 from emkit.data import Layout, Rows
 from emkit.errors import DataError
 from emkit.execution import Problem
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
-LOG_2PI = float(np.log(2 * np.pi))
-EPS = float(np.finfo(float).eps)
 NUDGE = 1e-4  # standard errors: how far a chart moves a variance off zero, if it wants to rise
 
 
@@ -48,8 +47,7 @@ def survey(rows: Rows, drop_constants: bool) -> Layout:
     centre, variances = _moments(rows.thinned(2048).x)
     doubtful = np.flatnonzero(~(variances > 0))  # other values may be rare
     if len(doubtful):
-        counted = rows.x if rows.weights is None else rows.x[rows.weights > 0]
-        centre[doubtful], variances[doubtful] = _moments(counted[:, doubtful])
+        centre[doubtful], variances[doubtful] = _moments(rows.counted[:, doubtful])
     for j in np.flatnonzero(np.isnan(centre)):
         raise DataError(f"x, column {rows.columns[j]!r} is all missing. Drop the column.")
     constant = variances == 0

@@ -45,7 +45,7 @@ def histogram(
     j = 0 if column is None else position(rows, column)
     if len(rows.columns) > 1 and not getattr(family, "takes_missing", False):
         raise ValueError("This family cannot give one column's density. Use plot.scatter.")
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.frequencies
     seen = ~np.isnan(rows.x[:, j]) & (weights > 0)
     if not seen.any():
         raise DataError(f"x, column {rows.columns[j]!r} is all missing. Choose another column.")

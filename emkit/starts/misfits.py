@@ -24,13 +24,13 @@ def with_misfits(problem: Problem, sample: Problem, params: Any) -> Problem | No
     size = min(SEEN * n_rows // len(sample.data), len(sample.data) // 2)
     keep = functools.partial(_worst, size)
     scores, misfits = problem.total(functools.partial(_score, params, keep), keep)
-    if np.average(scores.max() - scores, weights=_weights(misfits)) < ORDINARY:
+    if np.average(scores.max() - scores, weights=misfits.frequencies) < ORDINARY:
         return None
     scale = (problem.n_units or n_rows) / sample.data.n_units
     rest = sample.data.take(problem.model.score_rows(sample.data, params) > scores.max())
     parts = [
-        rest.replace(weights=scale * _weights(rest)),
-        misfits.replace(weights=_weights(misfits)),
+        rest.replace(weights=scale * rest.frequencies),
+        misfits.replace(weights=misfits.frequencies),
     ]
     return sample.holding(blocks.join(parts))
 
@@ -47,7 +47,3 @@ def _worst(size: int, parts: list[tuple[Array, Rows]]) -> tuple[Array, Rows]:
     index = np.argpartition(scores, min(size, len(scores)) - 1)[:size]
     index = np.sort(index[scores[index] < np.inf])
     return scores[index], blocks.join([rows for _, rows in parts]).take(index)
-
-
-def _weights(rows: Rows) -> Array:
-    return np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -98,9 +98,7 @@ class Race:
                 self.field = self.field.join(Field.from_resp(problem, resp))
 
     def groups(self, problem: Problem, params: Any) -> moves.Groups:
-        resp = problem.model.predict_proba(problem.data, params)
-        resp = np.concatenate(resp) if isinstance(resp, list) else resp
-        return moves.Groups.of(self._points(problem), resp.T)
+        return moves.Groups.of(self._points(problem), problem.resp(params).T)
 
     def _is_evident(self, problem: Problem, params: Any) -> bool:
         if self.effort > 1 or not getattr(problem.model, "ellipsoidal", False):

@@ -41,19 +41,15 @@ class Search:
             yield from model.propose(problem, self.effort)
             return
         k = model.k if hasattr(model, "from_resp") else 0
-        large = small = problem.subsample(max(LARGE, 400 * k))
-        race = Race(large, self.effort)
-        if k:
-            z, _, labels = model.points(large.data)
-            size = max(SMALL, 10 * k * (10 + z.shape[1]))
-            small = large.subsample(size) if len(z) > 1.5 * size else large
-        if not self.effort or k == 1 or (k and labels is not None and labels.min() >= 0):
+        stages = samples(problem, k)
+        large = stages[-1]
+        race, labels = Race(large, self.effort), model.points(large.data).labels if k else None
+        if not self.effort or k == 1 or (labels is not None and labels.min() >= 0):
             yield race.first
             return
         length = min(self.effort, self.effort**0.5)
         patience, most = PATIENCE * length, max(MOST, k) * length
-        race.open(small)
-        stages = [large] if small is large else [small, large]
+        race.open(stages[0])
         for stage in stages:
             race.run(stage, round(patience / len(stages)), round(most / len(stages)) if k else 0)
         if large is not problem:
@@ -62,6 +58,16 @@ class Search:
             else:
                 _settle(race, problem, max(LARGE, 400 * k))
         yield from _finalists(race, problem, comparable=large is problem)
+
+
+def samples(problem: Problem, k: int) -> list[Problem]:
+    """What to race `k` components on: one sample of the data, or a small one and then a large."""
+    large = problem.subsample(max(LARGE, 400 * k))
+    if not k:
+        return [large]
+    n, d = problem.model.points(large.data).z.shape
+    size = max(SMALL, 10 * k * (10 + d))
+    return [large.subsample(size), large] if n > 1.5 * size else [large]
 
 
 def _settle(race: Race, problem: Problem, size: int) -> None:

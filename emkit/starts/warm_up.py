@@ -36,6 +36,6 @@ def _gain_by_chance(problem: Problem, params: Any) -> float:
     """Each sliver picks the best of n places, and gains half a nat for each of its parameters."""
     if not hasattr(problem.model, "from_resp"):
         return 0.0
-    resp, k = problem.model.predict_proba(problem.data, params), problem.model.k
+    resp, k = problem.resp(params), problem.model.k
     slivers = np.sum(resp.mean(0) < SLIVER / k)
     return float(slivers * (np.log(len(resp)) + tree.flatten(params).size / k / 2))

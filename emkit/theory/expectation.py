@@ -10,9 +10,9 @@ import numpy as np
 from emkit.ascent import check_ascent
 from emkit.execution import Problem
 from emkit.execution.problem import computing
+from emkit.fitting import seeds
 from emkit.protocols import require
-from emkit.result import Fit
-from emkit.starts.protocol import first_proposal
+from emkit.sizes import whole_number
 
 
 class Expectation:
@@ -93,8 +93,7 @@ def steps(
     MonotonicityError
         A step went down or gave NaN, as in `emkit.fit`.
     """
-    if not (hasattr(n_iter, "__index__") and n_iter >= 0):
-        raise ValueError(f"n_iter must be a whole number from 0 up, not {n_iter!r}.")
+    whole_number(n_iter, "n_iter", 0)
     climb = _climb(e_step(model, data, start, rng=rng))
     return itertools.islice(climb, n_iter + 1)
 
@@ -127,11 +126,5 @@ def bound(model: Any, data: Any, params: Any, current: Any) -> float:
 
 
 def _admit(problem: Problem, params: Any) -> Any:
-    if isinstance(params, Fit):
-        params = params.params
     with np.errstate(all="ignore"):
-        if hasattr(params, "propose"):
-            return first_proposal(params, problem)
-        if hasattr(problem.model, "admit"):
-            return problem.model.admit(problem.data, params)
-    return params
+        return next(iter(seeds(problem, params))).params

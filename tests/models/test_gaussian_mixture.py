@@ -52,7 +52,7 @@ def test_row_order_and_chunks_do_not_matter(seed, covariance):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(components, "CHUNK_CELLS", 100)
         parts = steps(covariance, x[order], labels[order])
-        assert len(parts.problem().chunks()) == 3
+        assert len(parts.problem().chunks()) == 4
     assert_allclose(tree.flatten(parts.params), tree.flatten(whole.params), atol=1e-10)
 
 

@@ -17,8 +17,9 @@ import numpy as np
 from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian import gaps, moments
-from emkit.families.gaussian.moments import LOG_2PI, Whitened
+from emkit.families.gaussian.moments import Whitened
 from emkit.families.kernel import project, weighted_sums
+from emkit.linalg import LOG_2PI
 from emkit.protocols import Array
 
 THIN = 1e6  # a loss of precision in P, beyond which one component alone takes a slower route
@@ -144,7 +145,7 @@ class Correlated:
 
 def _known(x: Array, origin: Array, found: gaps.Gaps) -> Array:
     """(1, z) for the row of each missing cell, column by column."""
-    return moments.with_ones(x, origin).take(found.cell_rows[found.by_column], 0)
+    return moments.linear_features(x, origin).T.take(found.cell_rows[found.by_column], 0)
 
 
 def _by_component(array: Array) -> Array:

@@ -18,7 +18,7 @@ from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
 from emkit.families.gaussian.prior import NormalInverseWishart, Prior, agree, is_covariance
 from emkit.families.gaussian.structures import STRUCTURES, UNIVARIATE, Structure
 from emkit.families.options import Fixed, brief, fixed_field
-from emkit.families.support import EPS
+from emkit.linalg import EPS
 from emkit.protocols import Array, Flaw
 from emkit.sizes import check_size
 

@@ -43,7 +43,7 @@ class Kernel(NamedTuple):
 
 def is_wide(d: int, k: int, diagonal: bool) -> bool:
     """Whether to whiten. Features cost d^2 / 2 slow writes a row, however few the components."""
-    return not diagonal and d > 12 + 2 * min(k, 18)
+    return not diagonal and d > 6 + 3 * min(k, 14)
 
 
 def cancellation(components: Whitened, variances: Array, anchors: Array) -> Array:
@@ -55,8 +55,7 @@ def cancellation(components: Whitened, variances: Array, anchors: Array) -> Arra
 
 def about(components: Whitened, centre: Array) -> Kernel:
     """The kernel that takes every component about `centre`."""
-    k, d = components.means.shape[-2:]
-    wide = is_wide(d, k, components.diagonal)
+    wide = is_wide(len(centre), components.log_peak.size, components.diagonal)
     coefficients = components.affine(centre) if wide else components.natural(centre)
     return Kernel(components, coefficients, centre, None)
 
@@ -88,7 +87,7 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
     centre, floor = rows.frame.centre, rows.frame.floor
     wide = coefficients.ndim > components.means.ndim
     if wide:
-        linear = rows.memo("linear", lambda rows: moments.with_ones(rows.x, centre))
+        linear = rows.memo("linear", lambda rows: moments.linear_features(rows.x, centre))
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)
     else:
         quadratic = features(rows, components.diagonal)
@@ -104,21 +103,21 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
         else:
             sums = weighted_sums(resp, quadratic)
         for j in apart:
-            sums[j] = _sums(rows.x, resp[j], components.diagonal, anchors[j])
+            sums[j] = _sums(rows.x.T, resp[j], components.diagonal, anchors[j])
         return Moments(sums, anchors, floor)
 
     return log_density, collect
 
 
 def _whitened_log_density(linear: Array, affine: Array, log_peak: Array) -> Array:
-    n, d = len(linear), affine.shape[-2]
+    n, d = linear.shape[1], affine.shape[-2]
     maps = affine.reshape(-1, d, d + 1)
     squares = np.zeros((len(maps), n))
     # The maps are triangular, so a band of their rows needs only the columns up to its end.
-    band = -(-d // max(1, round(d / 24)))
+    band = -(-d // max(1, round(d / 16)))
     for top in range(0, d, band):
         part = maps[:, top : top + band, : top + band + 1]
-        residuals = part.reshape(-1, part.shape[-1]) @ linear[:, : part.shape[-1]].T
+        residuals = part.reshape(-1, part.shape[-1]) @ linear[: part.shape[-1]]
         residuals = residuals.reshape(len(maps), -1, n)
         squares += np.einsum("kdn,kdn->kn", residuals, residuals)
     return log_peak[..., None] - 0.5 * squares.reshape(*log_peak.shape, n)
@@ -131,11 +130,14 @@ def _centred_log_density(x: Array, mean: Array, whitener: Array, log_peak: Array
     return log_density
 
 
-def _sums(rows: Array, resp: Array, diagonal: bool, anchor: Array | None = None) -> Array:
-    """One component's feature sums, from rows of (1, z), or from rows of x and an anchor."""
+def _sums(table: Array, resp: Array, diagonal: bool, anchor: Array | None = None) -> Array:
+    """One component's feature sums, from columns of (1, z), or from columns of x and an anchor."""
     members = np.flatnonzero(resp > NEGLIGIBLE * resp.max())
-    scaled = rows[members] if anchor is None else moments.with_ones(rows[members], anchor)
-    scaled *= np.sqrt(resp[members])[:, None]
+    if anchor is not None:
+        table, resp = moments.linear_features(table.T[members], anchor), resp[members]
+    elif len(members) < 0.7 * len(resp):
+        table, resp = table.take(members, 1), resp[members]
+    scaled = table * np.sqrt(resp)
     if diagonal:
-        return np.concatenate([scaled[:, 0] @ scaled, np.einsum("nd,nd->d", scaled, scaled)[1:]])
-    return moments.pack(scaled.T @ scaled)  # NumPy sees the symmetry, and does half the work
+        return np.concatenate([scaled @ scaled[0], np.vecdot(scaled, scaled)[1:]])
+    return moments.pack(scaled @ scaled.T)  # NumPy sees the symmetry, and does half the work

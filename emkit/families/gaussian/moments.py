@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import linalg, tree
+from emkit.linalg import LOG_2PI
 from emkit.protocols import Array
-
-LOG_2PI = float(np.log(2 * np.pi))
 
 
 @attrs.frozen(eq=False)
@@ -61,17 +60,9 @@ def n_features(d: int, diagonal: bool) -> int:
     return 2 * d + 1 if diagonal else (d + 1) * (d + 2) // 2
 
 
-def with_ones(x: Array, centre: Array) -> Array:
-    """(1, z) for each row, shape (n, d + 1)."""
-    result = np.empty((len(x), x.shape[1] + 1))
-    result[:, 0] = 1
-    np.subtract(x, centre, out=result[:, 1:])
-    return result
-
-
-def linear_features(x: Array, centre: Array, m: int) -> Array:
-    """An (m, n) array whose first rows hold 1 and z."""
-    result = np.empty((m, len(x)))
+def linear_features(x: Array, centre: Array, m: int = 0) -> Array:
+    """1 and z, shape (d + 1, n); or as the first of `m` rows."""
+    result = np.empty((m or x.shape[1] + 1, len(x)))
     result[0] = 1
     np.subtract(x.T, centre[:, None], out=result[1 : x.shape[1] + 1])
     return result

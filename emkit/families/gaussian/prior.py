@@ -75,7 +75,7 @@ def agree(covariances: Array, others: Array, share: float = 1e-6) -> Any:
 def _describe(rows: Rows, frame: Frame) -> tuple[Array, Array]:
     """The mean and covariance; or only the variances, where the rows are too few for more."""
     known = ~np.isnan(rows.x)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    weights = rows.frequencies
     counts = weights @ known
     z = np.where(known, rows.x - frame.centre, 0.0)
     offset = weights @ z / np.maximum(counts, 1e-300)

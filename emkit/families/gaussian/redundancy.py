@@ -7,8 +7,8 @@ import numpy as np
 from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian.structures import Structure
-from emkit.families.gaussian.survey import SAMPLE, counted
-from emkit.families.support import EPS
+from emkit.families.gaussian.survey import SAMPLE
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 MOST_TERMS = 5  # of a combination that is sought without the help of complete rows
@@ -23,7 +23,7 @@ def find(rows: Rows, structure: Structure) -> dict[int, str]:
 
 
 def _find(rows: Rows, structure: Structure) -> dict[int, str]:
-    x = counted(rows)
+    x = rows.counted
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     size = np.maximum(-low, high)
     constant = high - low <= 4 * EPS * size

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.data import Rows
 from emkit.families.gaussian.structures import Structure
-from emkit.families.support import EPS
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 SAMPLE = 2048
@@ -27,7 +27,7 @@ def frame(rows: Rows, structure: Structure) -> Frame:
     centre, resolution = np.empty((2, len(sample)))
     for j, values in enumerate(sample):
         if not np.nanmax(values, initial=-np.inf) > values[0]:  # its other values may be rare
-            values = np.sort(counted(rows)[:, j])
+            values = np.sort(rows.counted[:, j])
         values = values[: np.searchsorted(values, np.nan)]
         centre[j] = values[len(values) // 2] if len(values) else 0
         resolution[j] = _resolution(values)
@@ -43,7 +43,3 @@ def _resolution(values: Array) -> float:
     if len(gaps) > 3:  # one close pair is a coincidence
         gaps = (gaps[1:] + gaps[:-1]) / 2
     return float(gaps.min(initial=np.inf))
-
-
-def counted(rows: Rows) -> Array:
-    return rows.x if rows.weights is None else rows.x[rows.weights > 0]

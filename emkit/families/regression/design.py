@@ -18,7 +18,8 @@ from emkit.data.tables import column_label
 from emkit.errors import DataError
 from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
 from emkit.families.kernel import project, weighted_sums
-from emkit.families.support import EPS, usual_range
+from emkit.families.support import usual_range
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 

@@ -16,7 +16,8 @@ from emkit.families import options
 from emkit.families.priors import NormalInverseGamma, prior_field
 from emkit.families.regression import design
 from emkit.families.regression.design import Kernel, Products
-from emkit.families.support import EPS, PRECISION, SLIVER
+from emkit.families.support import PRECISION, SLIVER
+from emkit.linalg import EPS
 from emkit.protocols import Array, Flaw
 
 COLLAPSED = (

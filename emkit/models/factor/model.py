@@ -14,14 +14,16 @@ from emkit.data.restoring import restore
 from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
 from emkit.execution import Problem, map_chunks, sum_chunks
+from emkit.linalg import EPS
 from emkit.models import linear
-from emkit.models.arguments import read_start, whole_number
+from emkit.models.arguments import read_start
 from emkit.models.factor import posterior
 from emkit.models.factor.chart import FactorChart
 from emkit.models.factor.posterior import Block, FactorParams, FactorStats
 from emkit.models.factor.spectral import Sample
-from emkit.models.linear import EPS, Frame, Normals
+from emkit.models.linear import Frame, Normals
 from emkit.protocols import Array, Flaw
+from emkit.sizes import whole_number
 
 FLOOR = 1e-10  # the least noise variance, as a share of its column's variance
 HEYWOOD = 1e-6  # a noise variance below this share of the column's variance given the rest is zero
@@ -30,7 +32,7 @@ FEW_COLUMNS = 150  # up to which a full eigendecomposition is cheap
 
 
 def _count(q: Any) -> int:
-    return whole_number(q, "q, the number of factors")
+    return whole_number(q, "q, the number of factors,")
 
 
 @attrs.frozen
@@ -59,13 +61,13 @@ class FactorAnalysis:
     def init(self, data: Any, rng: Generator) -> FactorParams:
         """Random noise variances, with the loadings that suit them best."""
         rows = self._rows(data)
-        variances = rows.frame.variances
+        sample, floor, variances = Sample.of(rows), self._floor(rows.frame), rows.frame.variances
+        if self._tied:  # one noise for all must lie below the weakest factor, or that dies out
+            variances = sample.principal(self.q, floor).noise_variances
         shares = rng.uniform(0.2, 0.9, len(variances))
         # Optima differ in which columns have a factor nearly to themselves.
         shares[rng.choice(len(shares), rng.integers(self.q + 1), replace=False)] = 0.02
-        # One noise for all must be small enough for the narrowest, or the weaker factors die out.
-        noise = self._pooled(shares * (variances.min() if self._tied else variances))
-        return Sample.of(rows).given(np.maximum(noise, self._floor(rows.frame)), self.q)
+        return sample.given(np.maximum(self._pooled(shares * variances), floor), self.q)
 
     def e_step(self, data: Any, params: FactorParams) -> tuple[FactorStats, float]:
         blocks = [data] if isinstance(data, Block) else self.split(data)

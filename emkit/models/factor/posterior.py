@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from emkit import linalg, tree
 from emkit.data import Rows
 from emkit.execution import sum_chunks
-from emkit.models.linear import LOG_2PI, Frame, patterns, root
+from emkit.linalg import LOG_2PI
+from emkit.models.linear import Frame, patterns, root
 from emkit.protocols import Array
 
 BLOCK_CELLS = 1 << 19
@@ -61,7 +62,7 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Block":
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        weights = rows.frequencies
         missing, ones = np.isnan(rows.x), np.sqrt(weights)
         x = np.where(missing, 0, rows.x - rows.frame.centre) * ones[:, None]
         seen, pattern = patterns(~missing)

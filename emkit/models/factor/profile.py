@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from emkit.models.linear import EPS
+from emkit.linalg import EPS
 from emkit.protocols import Array
 
 LEAST = 1e-8  # a smaller share would drown the lesser eigenvalues in rounding

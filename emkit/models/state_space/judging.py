@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from emkit import linalg
-from emkit.models.linear import EPS, root
+from emkit.linalg import EPS
+from emkit.models.linear import root
 from emkit.models.state_space.equation import Equation, Sums, Values
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.plan import StateSpaceStats

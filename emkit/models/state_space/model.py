@@ -14,7 +14,7 @@ from emkit.errors import DataError, DegenerateError
 from emkit.execution import Problem, map_chunks, sum_chunks
 from emkit.families.options import brief
 from emkit.models import linear
-from emkit.models.arguments import read_start, whole_number
+from emkit.models.arguments import read_start
 from emkit.models.linear import Normals
 from emkit.models.state_space import fixed, judging, plan, scan, start
 from emkit.models.state_space.chart import StateSpaceChart
@@ -24,14 +24,14 @@ from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.plan import Plan, StateSpaceStats
 from emkit.models.state_space.smoother import Smoothed, smooth
 from emkit.protocols import Array, Flaw
-from emkit.sizes import check_size
+from emkit.sizes import check_size, whole_number
 
 CHUNK_STEPS = 8192
 RESTARTS = 6
 
 
 def _count(k: Any) -> int:
-    return whole_number(k, "k, the number of states")
+    return whole_number(k, "k, the number of states,")
 
 
 @attrs.frozen(repr=False)
@@ -206,7 +206,7 @@ class LinearStateSpace:
         last = data.starts + data.lengths - 1
         mean, spread = (part[last] for part in self._gather(data, params, "means", "covariances"))
         means, covariances = [], []
-        for _ in range(whole_number(steps, "steps, the length of the forecast")):
+        for _ in range(whole_number(steps, "steps, the length of the forecast,")):
             mean, spread = (
                 mean @ a.T + params.drift,
                 a @ spread @ a.T + params.transition_covariance,

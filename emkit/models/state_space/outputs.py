@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from emkit import linalg
 from emkit.data import Rows
-from emkit.models.linear import LOG_2PI, patterns
+from emkit.linalg import LOG_2PI
+from emkit.models.linear import patterns
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.models.state_space.scan import apply
 from emkit.protocols import Array
