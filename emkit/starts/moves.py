@@ -13,6 +13,7 @@ from emkit.posteriors.seeding import draw, lloyd, seed_centres, standardize
 from emkit.protocols import Array, Points
 
 MOST_AXES = 8
+GREEDY = 2  # moves in each cohort that go for the most obvious fault
 MEMBERS = 64  # rows drawn from a group, to find its quantiles
 
 
@@ -86,8 +87,9 @@ def changed(groups: Groups, size: int, rng: Generator) -> Array:
     each, counts = np.arange(size), groups.mass.sum(1)
     resp, freed = _free_one(groups, size, rng)
     others = np.arange(len(counts)) != freed[:, None]
-    guided = rng.random(size) < 0.25
+    guided = (rng.random(size) < 0.25) | (each < GREEDY)
     odds = np.where(guided[:, None, None], groups.misfit, counts[:, None]) * others[..., None]
+    odds[:GREEDY] **= 2
     donor, axis = np.divmod(draw(odds.reshape(size, -1), rng)[:, 0], odds.shape[-1])
     part = np.empty((size, resp.shape[-1]), bool)
     # Two lumps along an axis have their midpoint at half the skewness.
@@ -108,8 +110,10 @@ def _free_one(groups: Groups, size: int, rng: Generator) -> tuple[Array, NDArray
     overlaps = (overlaps / norms / norms[:, None] + 1e-12) * (1 - np.eye(k))
     heir, freed = np.divmod(draw(overlaps.reshape(1, -1), rng, size)[0], k)
     need = 1 - (groups.mass * np.log1p(1e-12 - resp.clip(0, 1))).sum(1)
-    merged = rng.random(size) < 0.3
-    freed = np.where(merged, freed, draw(need[None] ** -0.5, rng, size)[0])
+    merged = (rng.random(size) < 0.3) & (each >= GREEDY)
+    freed = np.where(
+        merged, freed, draw(need ** np.where(each < GREEDY, -2, -0.5)[:, None], rng)[:, 0]
+    )
     result = np.repeat(resp[None], size, 0)
     result[each, heir] += resp[freed] * merged[:, None]
     result[each, freed] = 0

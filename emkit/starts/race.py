@@ -13,7 +13,6 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Problem
-from emkit.execution.records import FATAL
 from emkit.posteriors.seeding import draw
 from emkit.starts import moves
 from emkit.starts.field import Field
@@ -25,7 +24,7 @@ SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
 SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
 COST, WIDEST = 1e5, 1.4  # nanoseconds for a candidate's pass at the usual width; the most it grows
 HOPE = 2  # a candidate is credited with this many more of its last gain
-WARY = 20  # once one has collapsed, leaders are instead debited this many of their last heat's rise
+WARY = 20  # one more leads: the best after a debit of this many of its last heat's rise
 
 
 class Race:
@@ -49,7 +48,7 @@ class Race:
         self.effort, self.field = effort, Field.of(problem, [])
         self.reserve: list[Any] = []
         self.optima: list[tuple[float, int, Any]] = []
-        self.is_easy = self.is_wary = False
+        self.is_easy = False
         self._points = functools.cache(lambda problem: moves.condensed(points_of(problem)))
 
     def open(self, problem: Problem) -> None:
@@ -74,7 +73,7 @@ class Race:
         best, deadline, self.optima = -np.inf, most, []
         for heat in range(1, most + 4 * MATURE):
             self.field = self.field.advance(problem, steps, best)
-            n_leaders = self._cull(is_first=heat == 1)
+            n_leaders = self._cull()
             objective, gain, severity, age, *_ = self.field.standing
             problem.record.leader = self.field[0]
             for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1]:
@@ -115,7 +114,7 @@ class Race:
         cost = len(model.points(problem.data).z) * (5 * model.k + n_stats / 12) + 30 * n_stats
         return math.ceil(usual * share * math.sqrt(self.effort) * min((COST / cost) ** 0.5, WIDEST))
 
-    def _cull(self, is_first: bool) -> int:
+    def _cull(self) -> int:
         """Keep the leaders, best first, then the better part of each cohort. Say how many lead."""
         if not self.field:
             raise DegenerateError("Every start collapsed. Use a smaller model, or more data.")
@@ -126,10 +125,8 @@ class Race:
             self.is_easy = bool(at_top.sum() >= max(len(age) / 4, 2))
         age[at_top & (gain < SETTLED / 10)] = MATURE
         mature, promise = age >= MATURE, objective + HOPE * gain
-        # A candidate on its way to collapse rises past every sound one, and would drive them out.
-        self.is_wary |= bool((severity[mature] >= FATAL).any())
-        if self.is_wary and not is_first:  # a first heat's rise may span two samples
-            promise[mature] = (objective - WARY * abs(rise))[mature]
+        # Candidates on their way to collapse rise past every sound one, and would drive them out.
+        steadiest = np.lexsort((WARY * abs(rise) - objective, severity, ~mature))[0]
         leaders: list[int] = []
         cohorts: dict[int, list[int]] = {}
         for i in np.lexsort((-promise, severity, -age.clip(0, MATURE))).tolist():
@@ -141,7 +138,7 @@ class Race:
                     leaders[leaders.index(j)] = i
             elif not mature[i]:
                 cohorts.setdefault(int(age[i]), []).append(i)
-            elif len(leaders) < LEADERS:
+            elif len(leaders) < LEADERS or i == steadiest:
                 leaders.append(i)
             if mature[i] and not twins and gain[i] < SETTLED / 5 and not severity[i]:
                 self.optima.append((objective[i], int(hits[i]), self.field[i]))

@@ -16,7 +16,8 @@ from emkit.starts.race import LEADERS, SAME, Race
 from emkit.starts.single import KMeans
 
 SMALL, LARGE = 1000, 10_000  # rows in the subsamples of the early and the late heats
-PATIENCE, MOST = 4, 14  # heats without a better leader, and in all
+PATIENCE, MOST = 6, 18  # heats without a better leader, and in all
+SLIVER = 0.05  # of an equal share of the rows
 REACH = 20  # a runner-up is finished too if this many more of its last gain would win
 
 
@@ -57,6 +58,9 @@ class Search:
                 race.run(enriched, 1, 3)
             else:
                 _settle(race, problem, max(LARGE, 400 * k))
+                # Where clusters overlap, a sample may favour a sliver that all the rows would not.
+                if k and large.resp(race.field[0]).mean(0).min() < SLIVER / k:
+                    yield from _wide(problem)
         yield from _finalists(race, problem, comparable=large is problem)
 
 
@@ -95,15 +99,20 @@ def _finalists(race: Race, problem: Problem, comparable: bool) -> Iterator[Any]:
         if best()[0]:
             yield seed
     for _ in range(3 * (race.groups_rows and not field.standing.severity[0])):
-        if best()[0]:  # its components start wide, and so are the least likely to collapse
-            with contextlib.suppress(DegenerateError):
-                params = first_proposal(KMeans(), problem)
-                if np.isfinite(problem.e_step(params).objective):  # a group can be too small
-                    yield params
+        if best()[0]:
+            yield from _wide(problem)
     if comparable and not best()[0]:
         unseen = [o for o in race.optima if all(abs(o[0] + r.rank[1]) > SAME for r in record.runs)]
         for seed in _distinct(unseen, -best()[1] - 0.5)[:LEADERS]:
             yield seed._replace(finish=False)
+
+
+def _wide(problem: Problem) -> Iterator[Any]:
+    """A start by k-means. Its components are wide, so they neither collapse soon nor stay small."""
+    with contextlib.suppress(DegenerateError):
+        params = first_proposal(KMeans(), problem)
+        if np.isfinite(problem.e_step(params).objective):  # a group can be too small
+            yield params
 
 
 def _distinct(optima: list[tuple[float, int, Any]], ceiling: float) -> list[Seed]:

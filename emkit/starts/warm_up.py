@@ -9,10 +9,8 @@ from emkit import tree
 from emkit.execution import Problem
 from emkit.starts.large import warmed_up
 from emkit.starts.protocol import Seed
-from emkit.starts.search import Search
+from emkit.starts.search import SLIVER, Search
 from emkit.starts.single import KMeans
-
-SLIVER = 0.05  # of an equal share of the rows
 
 
 class WarmUp:
