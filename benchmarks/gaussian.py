@@ -99,7 +99,9 @@ def gmmx(x, means, covariance, n_iter):
 
 def per_iteration(library, *arguments, seconds=0.4):
     """Milliseconds, as the difference of a long and a short fit, so that set-up does not count."""
-    library(*arguments, 2)  # imports and compiles
+    first = best_time(lambda: library(*arguments, 2), 1)  # it also imports and compiles
+    if first > 10:
+        return 1e3 * (best_time(lambda: library(*arguments, 3), 1) - first)
     short = best_time(lambda: library(*arguments, 2), 2)
     extra = int(np.clip(3 * seconds / short, 3, 400))
     library(*arguments, 2 + extra) if library is gmmx else None

@@ -53,7 +53,7 @@ def real():
     for case in CASES:
         x = load(case)
         a = np.mean([trial(ours, x, case, seed) for seed in SEEDS], 0)
-        b = np.mean([trial(theirs, x, case, seed, n_init=10) for seed in SEEDS[:3]], 0)
+        b = np.mean([trial(theirs, x, case, seed, n_init=10) for seed in SEEDS[:2]], 0)
         results.setdefault(case["set"], []).append([*a, *b])
         print(case["item"], x.shape, case["k"], a.round(2), b.round(2), file=sys.stderr)
     for name, group in results.items():
@@ -160,10 +160,10 @@ def strategies():
     data = [(x, case) for case in CASES if len(x := load(case)) < 600]
     rows = []
     for name, (method, options) in methods.items():
-        trials = [trial(method, x, case, seed, **options) for x, case in data for seed in range(3)]
+        trials = [trial(method, x, case, seed, **options) for x, case in data for seed in range(2)]
         hits, _, seconds = np.mean(trials, 0)
         rows.append([name, f"{hits:.0%}", f"{1e3 * seconds:.0f}"])
-    note = f"{len(data)} data sets of under 600 rows, three seeds each."
+    note = f"{len(data)} data sets of under 600 rows, two seeds each."
     publish("search", "strategies", ["strategy", "hits", "ms a fit"], rows, note)
 
 
