@@ -3,6 +3,7 @@
 python -m benchmarks.calls [--write]
 """
 
+import os
 import subprocess
 import sys
 import timeit
@@ -98,7 +99,11 @@ def milliseconds(function):
 
 
 def importing(statement):
-    return 1e3 * best_time(lambda: subprocess.run([sys.executable, "-c", statement], check=True), 5)
+    """With compiled modules at hand, as they are after an installation."""
+    command, environment = [sys.executable, "-c", statement], {"PYTHONDONTWRITEBYTECODE": ""}
+    return 1e3 * best_time(
+        lambda: subprocess.run(command, check=True, env=os.environ | environment), 5
+    )
 
 
 def main():

@@ -59,8 +59,11 @@ class Groups(NamedTuple):
         variances, axes = np.linalg.eigh((offsets * shares[:, None]) @ offsets.mT)
         variances = np.maximum(variances, 1e-12 * variances[:, -1:] + 1e-100)
         scores = (axes / np.sqrt(variances)[:, None]).mT @ offsets
-        squares = scores * scores
-        skew, kurtosis = (((squares * m) @ shares[..., None])[..., 0] for m in (scores, squares))
+        powers = np.multiply(scores, shares[:, None], out=offsets)  # in place: these are large
+        powers *= scores
+        skew = np.vecdot(powers, scores)
+        powers *= scores
+        kurtosis = np.vecdot(powers, scores)
         # Two separate lumps bring the kurtosis down to its least, skew^2 + 1.
         lumpy = np.log(2 / np.clip(kurtosis - skew**2 - 1, 1e-9, 2)) ** 2
         misfit = counts * (lumpy + np.log1p(skew**2) / 4) + 1e-9

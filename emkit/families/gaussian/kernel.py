@@ -78,10 +78,6 @@ def build(params: GaussianParams, centre: Array, diagonal: bool) -> Kernel:
     return Kernel(components, coefficients, anchors, far, sizes)
 
 
-def features(rows: Rows, diagonal: bool) -> Array:
-    return rows.memo("features", lambda rows: moments.features(rows.x, rows.frame.centre, diagonal))
-
-
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
     components, coefficients, anchors, far, _ = kernel
     centre, floor = rows.frame.centre, rows.frame.floor
@@ -90,7 +86,9 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
         linear = rows.memo("linear", lambda rows: moments.linear_features(rows.x, centre))
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)
     else:
-        quadratic = features(rows, components.diagonal)
+        quadratic = rows.memo(
+            "features", lambda rows: moments.features(rows.x, centre, components.diagonal)
+        )
         log_density = project(coefficients, quadratic)
     apart = [] if far is None else list(zip(*np.nonzero(far), strict=True))
     for j in apart:

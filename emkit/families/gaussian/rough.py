@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.data import Rows
-from emkit.families.gaussian import kernel
+from emkit.families.gaussian import kernel, moments
 from emkit.families.gaussian.moments import Moments
 from emkit.families.kernel import project, weighted_sums
 from emkit.protocols import Array
@@ -28,8 +28,7 @@ def evaluate(rows: Rows, exact: kernel.Kernel) -> tuple[Array, Callable[[Array],
     components, natural = exact.components, exact.coefficients
     if natural.ndim > components.means.ndim:  # whitening maps, for a wide table
         return kernel.evaluate(rows, exact)
-    features = kernel.features(rows, components.diagonal)
-    single, scales = rows.memo("single", lambda _: _shortened(features))
+    single, scales = rows.memo("single", lambda rows: _features(rows, components.diagonal))
     scaled = natural * scales
     if not abs(scaled).max() < HUGE / LARGEST:
         return kernel.evaluate(rows, exact)
@@ -47,7 +46,8 @@ def evaluate(rows: Rows, exact: kernel.Kernel) -> tuple[Array, Callable[[Array],
     return log_density, collect
 
 
-def _shortened(features: Array) -> tuple[Any, Array]:
+def _features(rows: Rows, diagonal: bool) -> tuple[Any, Array]:
     """The features, rescaled so that single precision holds them in any units; and the scales."""
+    features = moments.features(rows.x, rows.frame.centre, diagonal)
     scales = abs(features).max(1) / LARGEST + 1e-300
     return (features / scales[:, None]).astype(np.float32), scales
