@@ -134,7 +134,10 @@ def memory():
     rows = []
     for name, run in [
         ("emkit, `EM()` from a start", lambda: ours(x, means, "full", 3)),
-        ("emkit, the default fit", lambda: emkit.fit(emkit.GaussianMixture(10), x, rng=0)),
+        (
+            "emkit, the default search and 10 iterations",
+            lambda: emkit.fit(emkit.GaussianMixture(10), x, rng=0, max_iter=10, warn=False),
+        ),
         ("scikit-learn, from a start", lambda: scikit_learn(x, means, "full", 3)),
     ]:
         tracemalloc.start()
