@@ -71,15 +71,15 @@ def _check_batches(problem: Problem, steps: list[Step]) -> None:
     q, (params, stats, *_) = problem.model.complete_loglik, steps[0]
     batch = problem.e_step(tree.stack([step.params for step in steps]), batch=len(steps))
     all_stats = tree.stack([step.stats for step in steps])
-    results = {
-        "e_step": (batch.objective, [step.objective for step in steps]),
-        "complete_loglik": (
-            [q(all_stats, params), q(stats, batch.params)],
-            [[q(step.stats, params) for step in steps], [q(stats, step.params) for step in steps]],
-        ),
+    together = [q(all_stats, params), q(stats, batch.params)]
+    apart = [[q(step.stats, params) for step in steps], [q(stats, step.params) for step in steps]]
+    agrees = {
+        # Only a batch's E-step may be in single precision.
+        "e_step": np.allclose(batch.objective, [step.objective for step in steps], 1e-4, 1e-2),
+        "complete_loglik": _mismatch(np.array(together), np.array(apart)) is None,
     }
-    for method, (together, apart) in results.items():
-        if not np.allclose(together, apart, 1e-4, 1e-2):  # a batch may be in single precision
+    for method, is_same in agrees.items():
+        if not is_same:
             raise ModelCheckError(
                 f"The model says it broadcasts, but {method} mixes candidates up."
             )
