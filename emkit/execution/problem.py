@@ -201,9 +201,12 @@ class Problem:
             rngs = [np.random.default_rng([seed, i]) for i in range(len(chunks))]
         return sum_chunks(visit, list(zip(chunks, rngs, strict=True)))
 
-    def resp(self, params: Any) -> Any:
-        """The responsibilities for `data`, shape (n, k). Sequences lie end to end."""
-        resp = self.model.predict_proba(self.data, params)
+    def resp(self, params: Any, model: Any = None) -> Any:
+        """The responsibilities for `data`, shape (n, k), under this model or a like `model`.
+
+        Sequences lie end to end.
+        """
+        resp = (self.model if model is None else model).predict_proba(self.data, params)
         return np.concatenate(resp) if isinstance(resp, list) else resp
 
     def m_step(self, stats: Any, params: Any) -> Any:

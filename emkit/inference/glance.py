@@ -14,7 +14,6 @@ from emkit.starts.field import Field
 from emkit.starts.misfits import with_misfits
 from emkit.starts.race import Race
 from emkit.starts.search import samples
-from emkit.starts.single import points_of
 
 EFFORT, SPLITS = 0.1, 4
 
@@ -31,9 +30,7 @@ class Glance:
         race = Race(large, EFFORT)
         race.open(small)
         if self.smaller:
-            resp = self.smaller.model.predict_proba(small.data, self.smaller.params)
-            resp = np.concatenate(resp) if isinstance(resp, list) else resp
-            groups = moves.Groups.of(moves.condensed(points_of(small)), resp.T)
+            groups = race.groups(small, self.smaller.params, self.smaller.model)
             race.field = race.field.join(Field.from_resp(small, splits(groups)))
         for sample in stages:
             race.run(sample, 0, 0)

@@ -96,8 +96,8 @@ class Race:
                 resp = moves.changed(self.groups(problem, parent), size, problem.rng)
                 self.field = self.field.join(Field.from_resp(problem, resp))
 
-    def groups(self, problem: Problem, params: Any) -> moves.Groups:
-        return moves.Groups.of(self._points(problem), problem.resp(params).T)
+    def groups(self, problem: Problem, params: Any, model: Any = None) -> moves.Groups:
+        return moves.Groups.of(self._points(problem), problem.resp(params, model).T)
 
     def _is_evident(self, problem: Problem, params: Any) -> bool:
         if self.effort > 1 or not getattr(problem.model, "ellipsoidal", False):
