@@ -143,7 +143,7 @@ def cluster():
     import cloudpickle
     from distributed import get_task_stream
 
-    from emkit.execution.cluster import Partitions
+    from emkit.execution.large.cluster import Partitions
 
     with two_workers():
         with get_task_stream() as stream:

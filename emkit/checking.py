@@ -11,7 +11,7 @@ import numpy as np
 from emkit import tree
 from emkit.ascent import slack
 from emkit.errors import DegenerateError, ModelCheckError
-from emkit.execution import Problem, Step
+from emkit.execution import Problem, Step, pose
 from emkit.execution.problem import computing
 from emkit.protocols import require_model
 
@@ -34,7 +34,7 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
     require_model(model)
     with computing(model, 1):
         original, data = data, _copied(data)  # a model that breaks law 5 spoils only the copy
-        problem = Problem(model, data, np.random.default_rng(rng))
+        problem = pose(model, data, np.random.default_rng(rng))
         if _differs(original, data):
             _fail(5, "before fitting", "prepare changed the data")
         checker = _Checker(

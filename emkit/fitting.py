@@ -3,17 +3,16 @@
 import contextlib
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from emkit.algorithms import EM, Algorithm, Anderson
+from emkit.algorithms import EM, Algorithm, Anderson, OnlineEM
 from emkit.algorithms.quasi_newton import QuasiNewton
 from emkit.conclusion import conclude, rescue
 from emkit.errors import ConvergenceWarning, DegenerateError
-from emkit.execution import Limits, Problem, Run
-from emkit.execution.feed import Feed
+from emkit.execution import Limits, Problem, Run, pose
 from emkit.execution.problem import computing
 from emkit.execution.progress import progress_bar
 from emkit.protocols import LatentModel, require, require_model
@@ -21,7 +20,7 @@ from emkit.result import Fit
 from emkit.runner import climb
 from emkit.sizes import whole_number
 from emkit.starts import Search, Seed
-from emkit.starts.large import warmed_up
+from emkit.starts.protocol import seeds
 from emkit.starts.warm_up import WarmUp
 from emkit.stopping import Rule
 
@@ -94,15 +93,18 @@ def fit(
     algorithm = default_algorithm(model) if algorithm is None else algorithm
     _check_arguments(model, algorithm, start, tol, max_iter, workers)
     seed = draw_seed(rng)
-    warm_up = getattr(algorithm, "warm_up", None)  # an online algorithm, which ends with its data
-    limits = Limits(tol, sys.maxsize if warm_up and max_iter is None else max_iter)
+    start = as_start(start)
+    read: Callable[..., Problem] = pose
+    limits = Limits(tol, max_iter)
+    if isinstance(algorithm, OnlineEM):  # it begins on a sample, and ends when its data does
+        read, start = algorithm.feed, WarmUp(start)
+        limits = Limits(tol, sys.maxsize if max_iter is None else max_iter)
     problem = None
     try:
         with computing(model, workers), progress_bar(progress, "passes") as tick:
-            given = model, data, np.random.default_rng(seed)
-            problem = Feed(*given, warm_up) if warm_up else Problem(*given)
+            problem = read(model, data, np.random.default_rng(seed))
             problem.record.tick = tick
-            for proposal in _proposals(problem, start):
+            for proposal in seeds(problem, start):
                 watch = _watcher(problem, proposal, callback, trace_params)
                 with contextlib.suppress(DegenerateError):
                     plan = (algorithm, limits) if proposal.finish else (EM(), Limits(0, 0))
@@ -124,6 +126,11 @@ def default_algorithm(model: Any) -> Algorithm:
     return QuasiNewton() if hasattr(model, "chart") else Anderson()
 
 
+def as_start(start: Any) -> Any:
+    """A strategy or parameters, from anything that `fit` takes as its `start`."""
+    return Search() if start is None else start.params if isinstance(start, Fit) else start
+
+
 def draw_seed(rng: Any) -> int:
     """A number that replays whatever `rng` would do."""
     is_seed = isinstance(rng, int | np.integer)
@@ -143,24 +150,6 @@ def _check_arguments(
     for name, value, least in (("max_iter", max_iter, 0), ("workers", workers, 1)):
         if value is not None:
             whole_number(value, name, least)
-
-
-def _proposals(problem: Problem, start: Any) -> Iterable[Seed]:
-    if isinstance(problem, Feed):
-        if start is None:
-            return WarmUp().propose(problem.sample)
-        return warmed_up(problem.sample, seeds(problem, start))
-    return seeds(problem, start)
-
-
-def seeds(problem: Problem, start: Any) -> Iterable[Seed]:
-    """What `start`, in any of its forms, proposes."""
-    start = Search() if start is None else start.params if isinstance(start, Fit) else start
-    if hasattr(start, "propose"):
-        return (p if isinstance(p, Seed) else Seed(p) for p in start.propose(problem))
-    if hasattr(problem.model, "admit"):
-        start = problem.model.admit(problem.data, start)
-    return [Seed(start, keep_order=True)]
 
 
 def _watcher(

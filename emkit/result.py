@@ -1,7 +1,6 @@
 """What a fit returns."""
 
 import functools
-import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ import numpy as np
 from emkit import report
 from emkit.algorithms import Chain
 from emkit.errors import DataError
-from emkit.execution import Problem
-from emkit.execution.inputs import is_large, source_of
-from emkit.execution.problem import Status, computing, prepare
-from emkit.execution.source import Job, Mapped, Source
+from emkit.execution import Problem, pose
+from emkit.execution.large.answers import answer, score
+from emkit.execution.large.inputs import portable
+from emkit.execution.problem import Status, computing
 from emkit.protocols import Array, require
 
 STREAMED = (
@@ -127,11 +126,7 @@ class Fit:
 
     def score(self, data: Any = None) -> float:
         """The total log-likelihood of `data`."""
-        data = self._given(data)
-        score = functools.partial(_score, self.model, self.params, self.layout)
-        with computing(self.model, self.workers):
-            source = self._source(data)
-            return score(data) if source is None else float(source.fold(Job(score, math.fsum)))
+        return score(self, self._given(data))
 
     def predict(self, data: Any = None) -> Any:
         """The most probable latent values: for a mixture, each row's component.
@@ -163,60 +158,21 @@ class Fit:
 
     def problem(self, data: Any = None) -> Problem:
         """The model with `data` (by default the training data), read as the training data was."""
-        return Problem(self.model, self._given(data), np.random.default_rng(self.seed), self.layout)
+        return pose(self.model, self._given(data), np.random.default_rng(self.seed), self.layout)
 
     def _given(self, data: Any) -> Any:
         if data is None and (self.data is None or isinstance(self.data, Iterator)):
             raise DataError("This fit holds no training data. Pass the data.")
         return self.data if data is None else data
 
-    def _source(self, data: Any) -> Source | None:
-        source = source_of(self.model, data, once=True)
-        if isinstance(source, Mapped) and not source.tabular:
-            return self.problem(data).source  # None if the model's sums do not bear cutting
-        return source
-
     def _apply(self, method: str, data: Any, *arguments: Any) -> Any:
-        model, data = self.model, self._given(data)
-        function = require(model, method, f"fit.{method}")
-        answer = functools.partial(_answer, model, function, self.layout, (self.params, *arguments))
-        with computing(model, self.workers):
-            source = self._source(data)
-            if source is None:
-                return answer(data)
-            like = {
-                "predict": np.empty(0, np.intp),
-                "predict_proba": np.empty((0, getattr(model, "k", 0))),
-            }
-            answers = source.map(answer, like.get(method) if hasattr(model, "from_resp") else None)
-        return self._in_turn(answers) if isinstance(answers, Iterator) else answers
-
-    def _in_turn(self, answers: Iterator[Any]) -> Iterator[Any]:
-        while True:
-            with computing(
-                self.model, self.workers
-            ):  # not across the yield: that time is the user's
-                answer = next(answers, answers)
-            if answer is answers:
-                return
-            yield answer
+        return answer(self, method, self._given(data), *arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out data that is not in memory."""
-        if isinstance(self.data, Iterator):
-            return self.__dict__ | {"data": iter(())}
-        return self.__dict__ | {"data": None} if is_large(self.model, self.data) else self.__dict__
+        return self.__dict__ | {"data": portable(self.model, self.data)}
 
     def __repr__(self) -> str:
         return report.describe(self)
 
     def _repr_html_(self) -> str:
         return report.describe_html(self)
-
-
-def _answer(model: Any, function: Any, layout: Any, arguments: tuple[Any, ...], data: Any) -> Any:
-    return function(prepare(model, data, layout), *arguments)
-
-
-def _score(model: Any, params: Any, layout: Any, data: Any, first: int = 0) -> float:
-    return float(Problem(model, data, np.random.default_rng(0), layout).e_step(params).loglik)

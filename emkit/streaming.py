@@ -9,11 +9,11 @@ from emkit.algorithms.online import OnlineEM, State
 from emkit.ascent import check_ascent
 from emkit.data import blocks
 from emkit.errors import DataError
-from emkit.execution.feed import Feed
-from emkit.execution.inputs import require_cuttable
+from emkit.execution.large.feed import Feed
+from emkit.execution.large.inputs import require_cuttable
+from emkit.execution.large.source import Batch, counting_from
 from emkit.execution.problem import computing
-from emkit.execution.source import batch_blocks, counting_from
-from emkit.fitting import draw_seed, fit
+from emkit.fitting import as_start, draw_seed, fit
 from emkit.result import Fit, Trace
 from emkit.starts.warm_up import WarmUp
 
@@ -37,7 +37,7 @@ class Stream:
         self.model, self.algorithm, self.n_rows = model, algorithm or OnlineEM(), 0
         if not isinstance(self.algorithm, OnlineEM):
             raise TypeError(f"A stream's algorithm must be an OnlineEM(...), not {algorithm!r}.")
-        self._start, self._seed = WarmUp() if start is None else start, draw_seed(rng)
+        self._start, self._seed = WarmUp(as_start(start)), draw_seed(rng)
         self._head: list[Any] = []
         self._online: tuple[Fit, Feed, State] | None = None
 
@@ -45,7 +45,7 @@ class Stream:
         """Take in a batch of any size. One that is refused leaves the stream as it was."""
         head, online, n_rows = [], self._online, self.n_rows
         with computing(self.model, 1):
-            for block, first in batch_blocks(batch, n_rows, hasattr(self.model, "witnesses")):
+            for block, first in Batch(batch, hasattr(self.model, "witnesses"), n_rows).blocks():
                 n_rows = first + blocks.shape(block)[0]
                 if online is not None:
                     online = *online[:2], self._advance(*online[1:], block, first)
@@ -91,11 +91,10 @@ class Stream:
 
     def _warm_up(self, head: list[Any]) -> tuple[Fit, Feed, State]:
         rows = blocks.join(head)
-        warm = fit(self.model, rows, start=self._start, tol=1e-2, rng=self._seed, warn=False)
-        feed = Feed(
-            self.model, iter([rows]), np.random.default_rng(self._seed), blocks.shape(rows)[0]
-        )
-        feed.detach()
+        warm = fit(self.model, rows, start=self._start, max_iter=0, rng=self._seed, warn=False)
+        rng = np.random.default_rng(self._seed)
+        feed = Feed(self.model, iter([rows]), rng, blocks.shape(rows)[0])
+        feed.rest = iter(())  # which can be pickled
         return attrs.evolve(warm, data=None), feed, self.algorithm.begin(feed, warm.params)
 
     def _advance(self, feed: Feed, state: State, block: Any, first: int) -> State:

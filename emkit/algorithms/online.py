@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import attrs
 from attrs import validators
+from numpy.random import Generator
 
 from emkit import tree
 from emkit.errors import DataError
 from emkit.execution import Limits, Problem, Step
-from emkit.execution.feed import Feed
+from emkit.execution.large.feed import Feed
 
 positive = [validators.instance_of(int), validators.ge(1)]
 DRIFT = 0.25  # nats a unit: the least change of fit that suggests sorted rows
@@ -60,6 +61,10 @@ class OnlineEM:
     decay: float = attrs.field(default=0.6, validator=[validators.gt(0.5), validators.le(1)])
     warm_up: int = attrs.field(default=100_000, validator=positive)
     epochs: int = attrs.field(default=1, validator=positive)
+
+    def feed(self, model: Any, data: Any, rng: Generator) -> Feed:
+        """The problem that `steps` is to be given."""
+        return Feed(model, data, rng, self.warm_up)
 
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
         if not isinstance(problem, Feed):
@@ -137,7 +142,7 @@ def _units(problem: Problem, n_rows: int) -> float:
 
 def _total(feed: Feed, state: State) -> float:
     """The units that the statistics stand for, against a prior."""
-    return state.seen if feed.is_stream else _units(feed, feed.n_rows)
+    return state.seen if feed.is_stream else _units(feed, feed.source.n_rows)
 
 
 def _scaled(stats: Any, factor: float) -> Any:

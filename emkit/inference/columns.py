@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from emkit.data import Layout
-from emkit.execution import Problem
+from emkit.execution import pose
 from emkit.inference.units import readable
 
 
@@ -27,7 +27,7 @@ def shared_layout(layouts: Iterable[Any]) -> Layout | None:
 
 def narrowed(model: Any, data: Any, shared: Layout) -> Any:
     """`data` with the shared columns alone."""
-    table = readable(Problem(model, data, np.random.default_rng(0)), data)
+    table = readable(pose(model, data, np.random.default_rng(0)), data)
     return data if table is None else table.select(shared.kept)
 
 

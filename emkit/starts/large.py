@@ -1,35 +1,12 @@
-"""Starts for data that is not in memory."""
+"""Start from labels for data that is not in memory."""
 
-import contextlib
 import functools
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from emkit.algorithms import Anderson
-from emkit.errors import DegenerateError
-from emkit.execution import Limits, Problem
+from emkit.execution import Problem
 from emkit.posteriors.independent import one_hot
-from emkit.runner import climb
-from emkit.starts.protocol import Seed
-
-
-def warmed_up(sample: Problem, seeds: Iterable[Any]) -> Iterator[Seed]:
-    """The one start of an online fit: the best that `seeds` lead to on `sample`."""
-    record, best = sample.record, None
-    try:
-        for seed in (s if isinstance(s, Seed) else Seed(s) for s in seeds):
-            with contextlib.suppress(DegenerateError):
-                # A search reads the record, to tell whether it need propose any more.
-                record.runs.append(climb(sample, Anderson(), seed.params, Limits(1e-2, 1000)))
-                record.leader = record.best.last.params
-                if record.best is record.runs[-1]:
-                    best = seed._replace(params=record.leader)
-    finally:
-        record.runs.clear()  # they were not runs on all the data
-    if best is not None:
-        yield best
 
 
 def from_all_labels(problem: Problem, labels: Any) -> Any:

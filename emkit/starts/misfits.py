@@ -20,7 +20,7 @@ def with_misfits(problem: Problem, sample: Problem, params: Any) -> Problem | No
     """
     if not hasattr(problem.model, "score_rows"):
         return None
-    n_rows = len(problem.data) if problem.source is None else problem.n_rows
+    n_rows = len(problem.data) if problem.source is None else problem.source.n_rows
     size = min(SEEN * n_rows // len(sample.data), len(sample.data) // 2)
     keep = functools.partial(_worst, size)
     scores, misfits = problem.total(functools.partial(_score, params, keep), keep)

@@ -21,6 +21,15 @@ class Seed(NamedTuple):
     finish: bool = True  # if not, it is only evaluated, to be listed among the optima
 
 
+def seeds(problem: Problem, start: Any) -> Iterable[Seed]:
+    """What `start` proposes, be it a strategy or parameters."""
+    if hasattr(start, "propose"):
+        return (p if isinstance(p, Seed) else Seed(p) for p in start.propose(problem))
+    if hasattr(problem.model, "admit"):
+        start = problem.model.admit(problem.data, start)
+    return [Seed(start, keep_order=True)]
+
+
 def first_proposal(start: Start, problem: Problem) -> Any:
     """The parameters that `start` proposes first: how one start builds on another."""
     proposal = next(iter(start.propose(problem)))

@@ -48,7 +48,7 @@ class Partition:
 
     def propose(self, problem: Problem) -> Iterator[Seed]:
         points = require(problem.model, "points", "Partition")(problem.data)
-        weights = points.weights if problem.source is None else np.ones(problem.n_rows)
+        weights = points.weights if problem.source is None else np.ones(problem.source.n_rows)
         labels, k = Rows(weights, labels=self.labels).labels, problem.model.k
         assert labels is not None
         groups = np.unique(labels[(labels >= 0) & (weights > 0)])

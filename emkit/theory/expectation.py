@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from emkit.ascent import check_ascent
-from emkit.execution import Problem
+from emkit.execution import Problem, pose
 from emkit.execution.problem import computing
-from emkit.fitting import seeds
+from emkit.fitting import as_start
 from emkit.protocols import require
 from emkit.sizes import whole_number
+from emkit.starts.protocol import seeds
 
 
 class Expectation:
@@ -77,7 +78,7 @@ def e_step(model: Any, data: Any, params: Any, *, rng: Any = None) -> Expectatio
     for method in ("e_step", "m_step", "complete_loglik"):
         require(model, method, "A model")
     with computing(model):
-        problem = Problem(model, data, np.random.default_rng(rng))
+        problem = pose(model, data, np.random.default_rng(rng))
         return Expectation(problem, _admit(problem, params))
 
 
@@ -127,4 +128,4 @@ def bound(model: Any, data: Any, params: Any, current: Any) -> float:
 
 def _admit(problem: Problem, params: Any) -> Any:
     with np.errstate(all="ignore"):
-        return next(iter(seeds(problem, params))).params
+        return next(iter(seeds(problem, as_start(params)))).params

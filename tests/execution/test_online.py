@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import emkit
 from emkit import Batches, DataError, GaussianMixture, OnlineEM, Rows, Stream, starts, tree
-from emkit.execution.feed import _shuffled
+from emkit.execution.large.feed import _shuffled
 from emkit.starts.warm_up import WarmUp
 from tests.execution.helpers import START, TwoMeans, clusters, mapped, pieces
 
@@ -54,11 +54,10 @@ def test_the_warm_up_keeps_a_sliver_only_if_it_earns_its_place(place, kept, monk
     x = np.append(rng.normal([-0.8, 0.8] * 1000), place + 0.02 * rng.normal(size=20 if kept else 3))
     sliver = {"weights": [0.998, 0.002], "means": [0, place], "covariances": [1.6, 4e-4]}
     problem = emkit.Problem(GaussianMixture(2), x, rng)
-    wide = problem.model.admit(problem.data, {"means": [-0.5, 0.5], "covariances": [0.75, 0.75]})
-    found = problem.model.admit(problem.data, sliver)
-    monkeypatch.setattr(starts.Search, "propose", lambda *_: [found])
-    monkeypatch.setattr(starts.KMeans, "propose", lambda *_: [wide])
-    (seed,) = WarmUp().propose(problem)
+    wide = {"means": [-0.5, 0.5], "covariances": [0.75, 0.75]}
+    both = [problem.model.admit(problem.data, start) for start in (sliver, wide)]
+    monkeypatch.setattr(starts.Search, "propose", lambda *_: both)
+    (seed,) = WarmUp(starts.Search()).propose(problem)
     assert (seed.params.weights.min() < 0.02) == kept
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import emkit
 from emkit import Batches, DataError, GaussianMixture, Mixture, Rows, families, starts
 from emkit.data.stored import is_mapped
+from emkit.execution import pose
 from tests.execution.helpers import (
     START,
     STEPS,
@@ -39,7 +40,7 @@ def fit():
 def test_mapped_array_equals_array(dtype, order, tmp_path):
     x = (X * (1 if "f" in dtype else 3)).astype(dtype, order=order)
     on_disk = mapped(x, tmp_path)
-    assert emkit.Problem(MODEL, on_disk, np.random.default_rng(0)).source is not None
+    assert pose(MODEL, on_disk, np.random.default_rng(0)).source is not None
     fits = [emkit.fit(MODEL, data, start=START, **STEPS) for data in (on_disk, x)]
     assert_same_fit(*fits)
     assert fits[0].icl == pytest.approx(fits[1].icl, rel=1e-12)
@@ -91,7 +92,7 @@ def test_default_search_finds_the_clusters_of_a_sorted_file(tmp_path):
 def test_subsample_is_the_one_drawn_in_memory(weighted, tmp_path):
     weights = np.r_[np.zeros(1500), np.arange(4500) % 4 / 2] if weighted else None
     ours, theirs = (
-        emkit.Problem(MODEL, Rows(x, weights=weights), np.random.default_rng(0)).subsample(500).data
+        pose(MODEL, Rows(x, weights=weights), np.random.default_rng(0)).subsample(500).data
         for x in (mapped(X, tmp_path), X)
     )
     np.testing.assert_array_equal(ours.x, theirs.x)
@@ -199,7 +200,7 @@ def test_a_category_seen_once_is_known(values):
 def test_distinct_rows_are_counted_over_all_the_batches():
     x = np.zeros(6000)
     x[[1001, 4321, 5555]] = 1, 3, 2
-    emkit.Problem(GaussianMixture(4), Batches(pieces(x, 99)), np.random.default_rng(0))
+    pose(GaussianMixture(4), Batches(pieces(x, 99)), np.random.default_rng(0))
     with pytest.raises(DataError, match=r"k is 5, but x has only 4 distinct .* 6000"):
         emkit.fit(GaussianMixture(5), Batches(pieces(x, 99)))
 

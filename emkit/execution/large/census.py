@@ -11,7 +11,7 @@ from numpy.random import Generator
 from emkit.data import Rows, blocks
 from emkit.data.witnesses import EVEN, Digest, Plane
 from emkit.errors import DataError
-from emkit.execution.source import Job, Source
+from emkit.execution.large.source import Job, Source
 from emkit.protocols import Array
 
 

@@ -10,7 +10,7 @@ from emkit.data import Rows
 from emkit.data.stored import is_dask, is_mapped
 from emkit.data.unread import UnreadRows
 from emkit.errors import DataError
-from emkit.execution.source import Mapped, Source
+from emkit.execution.large.source import Batch, Series, Source
 from emkit.protocols import require
 
 ONE_SHOT = (
@@ -62,22 +62,25 @@ def source_of(model: Any, data: Any, once: bool = False) -> Source | None:
     table, *extras = data.given.values() if isinstance(data, UnreadRows) else (data,)
     tabular, can_cut = hasattr(model, "witnesses"), is_cuttable(model)
     if not is_dask(table) and any(map(is_mapped, (table, *extras))):
-        return Mapped(data, tabular) if can_cut else None
+        return Batch(data, tabular) if can_cut else None
     if isinstance(data, Iterator) and not once:
         raise DataError(ONE_SHOT)
     if is_dask(table):
-        from emkit.execution.cluster import Partitions
+        from emkit.execution.large.cluster import Partitions
 
         require_cuttable(model, "A Dask collection")
         return Partitions(data, tabular)
     if isinstance(data, Batches | Iterator) or (tabular and _holds_batches(data)):
         require_cuttable(model, "Data in batches")
-        return Source(Batches(data) if callable(data) else data, tabular)
+        return Series(Batches(data) if callable(data) else data, tabular)
     return None
 
 
-def is_large(model: Any, data: Any) -> bool:
-    return is_mapped(data) or source_of(model, data, once=True) is not None
+def portable(model: Any, data: Any) -> Any:
+    """What a pickled fit keeps of `data`: none of it, unless it is in memory."""
+    if isinstance(data, Iterator):
+        return iter(())
+    return data if not is_mapped(data) and source_of(model, data) is None else None
 
 
 def is_cuttable(model: Any) -> bool:

@@ -14,19 +14,20 @@ from emkit.data import blocks
 from emkit.data.stored import is_dask
 from emkit.data.unread import UnreadRows
 from emkit.errors import DataError
-from emkit.execution.source import Job, Source, cleanup, fold_batch, map_batch, refuse_empty
+from emkit.execution.large.source import Batch, Job, Series, refuse_empty
+from emkit.execution.problem import cleanup
 from emkit.execution.threads import threads
 
 FAN_IN = 16  # results that one task of the tree combines
 
 
-class Partitions(Source):
+class Partitions(Series):
     """Each partition is a batch, and is visited wherever it lies."""
 
     is_fixed = True
 
     def __init__(self, data: Any, tabular: bool):
-        self.tabular, self.n_rows = tabular, None
+        self.tabular, self.n_rows = tabular, 0
         self._parts, self._sizes = _partition(data)
         self._frame = data if is_dask(data) and not isinstance(data, da.Array) else None
         self._held: list[Any] = []
@@ -132,7 +133,7 @@ def _partition_rows(rows: UnreadRows) -> tuple[list[Any], Any]:
         if len(columns[name]) != len(sizes):
             raise DataError(f"{name} must be a Dask collection that is partitioned as x is.")
     shared = {name: value for name, value in rows.given.items() if name not in per_row}
-    build = dask.delayed(_rows)
+    build = dask.delayed(dict)
     parts = [build(shared | {n: c[i] for n, c in columns.items()}) for i in range(len(sizes))]
     return parts, sizes
 
@@ -140,21 +141,9 @@ def _partition_rows(rows: UnreadRows) -> tuple[list[Any], Any]:
 # What follows runs on the workers.
 
 
-class _Arguments(dict[str, Any]):
-    """The arguments of `Rows` for one partition, as a dict so that Dask can tell their size."""
-
-
-def _rows(given: dict[str, Any]) -> _Arguments:
-    return _Arguments(given)
-
-
 def _opened(part: Any) -> Any:
-    if not isinstance(part, _Arguments):
-        return part
-    rows = object.__new__(UnreadRows)
-    rows.given = part
-    rows.check_lengths(_length(part))
-    return rows
+    """A partition of a `Rows` is a dict of its arguments, of which Dask can tell the size."""
+    return UnreadRows(**part) if isinstance(part, dict) else part
 
 
 def _constant(value: Any) -> Any:
@@ -162,7 +151,7 @@ def _constant(value: Any) -> Any:
 
 
 def _length(part: Any) -> int:
-    return blocks.shape(part["x"] if isinstance(part, _Arguments) else part)[0]
+    return blocks.shape(_opened(part))[0]
 
 
 @contextlib.contextmanager
@@ -174,7 +163,7 @@ def _one_core() -> Iterator[None]:
 def _fold(job: Job, part: Any, first: int, tabular: bool) -> Any:
     try:
         with _one_core():
-            return fold_batch(job, _opened(part), first, tabular)
+            return Batch(_opened(part), tabular, first).fold(job)
     except DataError as error:
         return error  # raised, it would be the bad row that was found soonest, not the first
 
@@ -190,7 +179,7 @@ def _map(function: Any, tabular: bool, part: Any, first: Any, number: int, like:
         return like
     try:
         with _one_core():
-            return map_batch(function, _opened(part), 0 if np.isnan(first) else first, tabular)
+            return Batch(_opened(part), tabular, 0 if np.isnan(first) else first).map(function)
     except DataError as error:
         if np.isnan(first):  # to count the earlier rows, the answer could not be lazy
             error.args = (f"In partition {number}, counting from its first row: {error}",)

@@ -1,0 +1,62 @@
+"""Score and predict on data of any kind, which is read once, and not surveyed again."""
+
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emkit.execution.large.inputs import source_of
+from emkit.execution.large.parts import pose
+from emkit.execution.large.source import Batch, Job, Source
+from emkit.execution.problem import Problem, computing, prepare
+from emkit.protocols import require
+
+
+def score(fit: Any, data: Any) -> float:
+    """The log-likelihood of `data` under `fit`."""
+    visit = functools.partial(_score, fit.model, fit.layout, fit.params)
+    with computing(fit.model, fit.workers):
+        source = _source(fit, data)
+        return visit(data) if source is None else float(source.fold(Job(visit, math.fsum)))
+
+
+def answer(fit: Any, method: str, data: Any, *arguments: Any) -> Any:
+    """The model's `method(data, fit.params, *arguments)`, in the form that `data` has."""
+    model = fit.model
+    function = require(model, method, f"fit.{method}")
+    visit = functools.partial(_answer, model, fit.layout, function, (fit.params, *arguments))
+    with computing(model, fit.workers):
+        source = _source(fit, data)
+        if source is None:
+            return visit(data)
+        empty = {}  # Dask can be lazy only if it is told an answer's type
+        if hasattr(model, "from_resp"):
+            empty = {"predict": np.empty(0, np.intp), "predict_proba": np.empty((0, model.k))}
+        answers = source.map(visit, empty.get(method))
+    return _in_turn(fit, answers) if isinstance(answers, Iterator) else answers
+
+
+def _source(fit: Any, data: Any) -> Source | None:
+    source = source_of(fit.model, data, once=True)
+    if isinstance(source, Batch) and not source.tabular:
+        source = pose(fit.model, data, np.random.default_rng(0), fit.layout).source
+    return source  # None also if the model's sums do not bear cutting
+
+
+def _in_turn(fit: Any, answers: Iterator[Any]) -> Iterator[Any]:
+    while True:
+        with computing(fit.model, fit.workers):  # not across the yield: that time is the user's
+            answer = next(answers, answers)
+        if answer is answers:
+            return
+        yield answer
+
+
+def _score(model: Any, layout: Any, params: Any, data: Any, first: int = 0) -> float:
+    return float(Problem(model, data, np.random.default_rng(0), layout).sums(params)[1])
+
+
+def _answer(model: Any, layout: Any, function: Any, arguments: tuple[Any, ...], data: Any) -> Any:
+    return function(prepare(model, data, layout), *arguments)
