@@ -10,6 +10,7 @@ import functools
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
@@ -28,8 +29,7 @@ def one_thread() -> Iterator[None]:
         for count in counts:
             holders, old = _held.get(count) or (0, count[0].num_threads)
             _held[count] = holders + 1, old
-            if not holders:
-                count[0].set_num_threads(1)
+            _set(count[0], 1)
     try:
         yield
     finally:
@@ -39,7 +39,15 @@ def one_thread() -> Iterator[None]:
                 if holders > 1:
                     _held[count] = holders - 1, old
                 else:
-                    count[0].set_num_threads(old)
+                    _set(count[0], old)
+
+
+def _set(library: Any, n_threads: int) -> None:
+    library.set_num_threads(n_threads)
+    # In recent threadpoolctl, the thread that sets OpenBLAS's count owns it until it lets go, and
+    # other threads are ignored. But a count is put back by whichever fit ends last.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
 
 
 @functools.lru_cache(maxsize=1)
@@ -50,11 +58,13 @@ def _discover(n_modules: int) -> None:
 
 
 def _is_shared(library: Any) -> bool:
-    """Whether a count that another thread sets holds in this one."""
+    """Whether a count that another thread sets holds in this one, or is not its to set."""
     old = library.num_threads
-    other = threading.Thread(target=library.set_num_threads, args=[2 if old == 1 else 1])
-    other.start()
-    other.join()
-    if shared := bool(library.num_threads != old):
-        library.set_num_threads(old)
+    new = 2 if old == 1 else 1
+    with ThreadPoolExecutor(1) as other:
+        other.submit(_set, library, new).result()
+        if other.submit(library.get_num_threads).result() != new:
+            return True
+    if shared := bool(library.num_threads == new):
+        _set(library, old)
     return shared

@@ -20,6 +20,9 @@ X = clusters(3000)
 class Shared:
     num_threads = 4
 
+    def get_num_threads(self):
+        return self.num_threads
+
     def set_num_threads(self, n):
         self.num_threads = n
 
@@ -47,6 +50,24 @@ def test_blas_is_held_until_the_last_fit_ends_and_restored_in_every_thread(libra
         assert other.submit(lambda: library.num_threads).result() == 1
         other.submit(second.__exit__, None, None, None).result()
         assert library.num_threads == other.submit(lambda: library.num_threads).result() == 4
+
+
+def test_the_real_blas_is_restored_by_a_thread_that_did_not_limit_it():
+    def counts():
+        found = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+        return [library["num_threads"] for library in found]
+
+    first, second = blas.one_thread(), blas.one_thread()
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = counts()
+        blas._known.clear()  # so that the libraries are probed while this thread owns their counts
+        blas._discover.cache_clear()
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert set(other.submit(counts).result()) <= {1}
+        other.submit(second.__exit__, None, None, None).result()
+        assert counts() == before
 
 
 def test_blas_is_held_in_every_thread_of_a_team(library):
