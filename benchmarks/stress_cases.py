@@ -184,7 +184,9 @@ class Case:
         walk = self.rng.normal(size=(self.n, k)).cumsum(0) @ self.rng.normal(size=(k, d))
         level = {"transition": 1, "observation": np.ones((d, k)) if k == 1 else np.eye(d, k)}
         fixed = self.pick(None, None, level, {"transition": 0.9})
-        return emkit.LinearStateSpace(k, fixed, self.pick("full", "diag")), self.reals(d, walk)
+        return emkit.LinearStateSpace(k, self.pick("full", "diag"), fixed=fixed), self.reals(
+            d, walk
+        )
 
     def plug_in(self):
         return Waits(), self.amounts(1)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.data.layout import positions
 from emkit.data.rows import PER_ROW, Rows
 from emkit.data.stored import block_size
 from emkit.data.unread import UnreadRows
@@ -118,8 +119,8 @@ def aligned(rows: Rows, model: Rows) -> Rows:
             "Give every batch the same columns."
         )
     ours, theirs = rows.covariate_names, model.covariate_names
-    if rows.covariates is not None and ours and theirs and set(ours) == set(theirs):
-        covariates = rows.covariates[:, [ours.index(name) for name in theirs]]
+    if rows.covariates is not None and ours and theirs and len(theirs) > 1:
+        covariates = rows.covariates[:, positions(theirs, ours, "covariates")]
         rows = rows.replace(covariates=covariates, covariate_names=theirs)
     return rows
 

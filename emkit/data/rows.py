@@ -228,6 +228,12 @@ class Rows:
         if bad.any():
             _refuse(self.x, bad, self.columns, "x", remedy, self.first)
 
+    def refuse_huge(self) -> None:
+        """For models that square their data."""
+        if max(np.fmax.reduce(self.x, None), -np.fmin.reduce(self.x, None)) > 1e140:
+            self.refuse(np.isinf(self.x), "Remove the row, or mark the cell missing (NaN).")
+            self.refuse(np.abs(self.x) > 1e140, "Its square would overflow. Rescale the column.")
+
     def refuse_text(self) -> None:
         _refuse_text(self.x, self.levels, self.columns, "x")
 

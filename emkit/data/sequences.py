@@ -1,12 +1,11 @@
 """Independent sequences of rows in time order."""
 
-import functools
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from emkit.data import blocks
@@ -16,21 +15,6 @@ from emkit.errors import DataError
 from emkit.protocols import Array
 
 T = TypeVar("T")
-STRETCHES, SHORTEST = 32, 64  # a subsample is many stretches, to meet every regime
-
-
-def _derived(build: Callable[[Any], T]) -> T:
-    """A property that is worked out once, and kept apart from the data."""
-
-    name = build.__name__
-
-    @functools.wraps(build)
-    def get(self: "Sequences") -> Any:
-        if name not in self._memo:
-            self._memo[name] = build(self)
-        return self._memo[name]
-
-    return cast(T, property(get))
 
 
 class Sequences:
@@ -48,7 +32,12 @@ class Sequences:
     ----------
     rows : Rows
         All the steps, end to end.
-    lengths : shape (m,)
+    lengths, starts : shape (m,)
+        Each sequence's length, and where it begins in `rows`.
+    seen : array or None
+        The steps that are not wholly missing; None if that is all of them, or none.
+    observed : Rows
+        The rows of those steps.
     single : bool
         Whether this stands for a bare table.
     """
@@ -57,12 +46,18 @@ class Sequences:
         self._items: list[Any] | None = None
         if lengths is None:
             self._items = _listed(items)
-            self.rows, lengths = _read(self._items)
+            rows, lengths = _read(self._items)
         else:
-            self.rows = _unweighted(items)
-        self.lengths = _lengths(lengths, len(self.rows))
+            rows = _unweighted(items)
         self.single = False
-        self._memo: dict[str, Any] = {}
+        self._hold(rows, _lengths(lengths, len(rows)))
+
+    def _hold(self, rows: Rows, lengths: NDArray[np.intp]) -> None:
+        self.rows, self.lengths, self.starts = rows, lengths, lengths.cumsum() - lengths
+        seen = np.flatnonzero(~np.isnan(rows.x).all(1)) if rows.has_blanks else range(len(rows))
+        self.seen = np.asarray(seen) if 0 < len(seen) < len(rows) else None
+        self.observed = rows if self.seen is None else rows.take(self.seen)
+        self.n_observed = len(seen)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -77,36 +72,11 @@ class Sequences:
     def __repr__(self) -> str:
         return f"Sequences({len(self)} in {self.rows})"
 
-    @_derived
-    def starts(self) -> NDArray[np.intp]:
-        """Where each sequence begins in `rows`."""
-        starts: NDArray[np.intp] = np.cumsum(self.lengths) - self.lengths
-        return starts
-
-    @_derived
-    def seen(self) -> NDArray[np.intp] | None:
-        """The steps that are not wholly missing; None if that is all of them, or none."""
-        if not self.rows.has_blanks:
-            return None
-        seen = np.flatnonzero(~np.isnan(self.rows.x).all(1))
-        return seen if 0 < len(seen) < len(self.rows) else None
-
-    @_derived
-    def observed(self) -> Rows:
-        """The rows of those steps."""
-        return self.rows if self.seen is None else self.rows.take(self.seen)
-
-    @property
-    def n_observed(self) -> int:
-        return 0 if np.isnan(self.observed.x[0]).all() else len(self.observed)
-
     def replace(self, rows: Rows, lengths: NDArray[np.intp] | None = None) -> Self:
         """The same sequences, or those of `lengths`, in other rows. Nothing is checked again."""
-        copy = object.__new__(type(self))
-        copy.rows, copy.single, copy._items = rows, self.single, self._items
-        copy._memo = {}
-        copy.lengths = self.lengths if lengths is None else lengths
-        return copy
+        other = copy.copy(self)
+        other._hold(rows, self.lengths if lengths is None else lengths)
+        return other
 
     def take(self, index: Any) -> Self:
         """Some sequences, by position. They may repeat."""
@@ -114,44 +84,25 @@ class Sequences:
 
     def stretches(self, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> Self:
         """Runs of consecutive steps, each as a sequence of its own."""
-        shifts = starts - (np.cumsum(lengths) - lengths)
-        taken = self.replace(
-            self.rows.take(np.repeat(shifts, lengths) + np.arange(lengths.sum())), lengths
-        )
+        shifts = starts - (lengths.cumsum() - lengths)
+        steps = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        taken = self.replace(self.rows.take(steps), lengths)
         taken.single = self.single and len(lengths) == 1
         return taken
 
-    def subsample(self, size: int, rng: Generator) -> Self:
-        """About `size` steps, in random stretches or whole sequences; itself if it has no more."""
-        if len(self.rows) <= size:
-            return self
-        cuts = np.union1d(self.starts, self._cuts(max(size // STRETCHES, SHORTEST)))
-        lengths, order = np.diff(cuts, append=len(self.rows)), rng.permutation(len(cuts))
-        chosen = np.sort(order[: 1 + np.searchsorted(np.cumsum(lengths[order]), size)])
-        return self.stretches(cuts[chosen], lengths[chosen])
-
-    def thinned(self, stride: int) -> Self:
-        """Every `stride`-th step of each sequence."""
-        steps = np.union1d(self.starts, self._cuts(stride))
-        return self.replace(self.rows.take(steps), -(-self.lengths // stride))
-
-    def _cuts(self, length: int) -> NDArray[np.intp]:
-        """Every `length`-th step of each sequence that is longer than that."""
-        long = self.lengths > length
-        ranges = zip(self.starts[long], (self.starts + self.lengths)[long], strict=True)
-        return np.concatenate([self.starts[:1], *(np.arange(*ends, length) for ends in ranges)])
+    def times(self) -> NDArray[np.intp]:
+        """Each step's place in its own sequence, from 0."""
+        return np.asarray(np.arange(len(self.rows)) - self.starts.repeat(self.lengths))
 
     def chunks(self, size: int) -> list[Self]:
         """Groups of whole sequences, with about `size` steps each."""
-        edges = np.unique(self.starts // size, return_index=True)[1].tolist()
-        if len(edges) == 1:
+        if self.starts[-1] < size:
             return [self]
-        steps = [*self.starts[edges].tolist(), len(self.rows)]
+        firsts = np.unique(self.starts // size, return_index=True)[1]
+        spans = pairwise([*self.starts[firsts].tolist(), len(self.rows)])
         return [
-            self.replace(self.rows.take(slice(*ends)), lengths)
-            for ends, lengths in zip(
-                pairwise(steps), np.split(self.lengths, edges[1:]), strict=True
-            )
+            self.replace(self.rows.take(slice(*span)), lengths)
+            for span, lengths in zip(spans, np.split(self.lengths, firsts[1:]), strict=True)
         ]
 
     def select(self, columns: Sequence[int]) -> Self:
@@ -229,18 +180,13 @@ def _read(items: list[Any]) -> tuple[Rows, list[int]]:
         if len(kinds) == 1 and items[0].dtype.kind in "fiub":  # thousands are read as one
             return Rows(np.concatenate(items)), [len(x) for x in items]
     parts = [_naming(i, _unweighted, item) for i, item in enumerate(items)]
-    return _join(parts), [len(part) for part in parts]
-
-
-def _join(parts: list[Rows]) -> Rows:
-    first = parts[0]
-    if any(part.trials is not None and part.trials.shape[1] > 1 for part in parts):
-        parts = [
+    if len({part.trials.shape[1] for part in parts if part.trials is not None}) > 1:
+        parts = [  # some give their trials cell by cell, so all must
             p if p.trials is None else p.replace(trials=np.broadcast_to(p.trials, p.x.shape))
             for p in parts
         ]
-    rows: Rows = blocks.join([_naming(i, _matched, part, first) for i, part in enumerate(parts)])
-    return rows
+    matched = [_naming(i, _matched, part, parts[0]) for i, part in enumerate(parts)]
+    return blocks.join(matched), [len(part) for part in parts]
 
 
 def _unweighted(table: Any) -> Rows:
@@ -259,22 +205,9 @@ def _matched(rows: Rows, first: Rows) -> Rows:
                 f"{name} has {ours} column(s), but {theirs} in sequence 0. "
                 "Give every sequence the same columns."
             )
-    if rows.named and first.named:
-        rows = rows.select(_positions(first.columns, rows.columns, "x"))
-    if rows.covariates is not None and rows.covariate_names and first.covariate_names:
-        index = _positions(first.covariate_names, rows.covariate_names, "covariates")
-        rows = rows.replace(covariates=rows.covariates[:, index])
-    names = {name: getattr(first, name) for name in ("named", "columns", "covariate_names")}
-    return rows.replace(**names, _origin=None)
-
-
-def _positions(wanted: tuple[Any, ...], present: tuple[Any, ...], argument: str) -> list[int]:
-    if len(wanted) == 1:  # a Series is often named after its subject
-        return [0]
-    for name in wanted:
-        if name not in present:
-            raise DataError(f"{argument} lacks column {name!r}, which sequence 0 has. Add it.")
-    return [present.index(name) for name in wanted]
+    if len(rows.columns) == 1:  # a Series is often named after its subject
+        rows = rows.replace(columns=first.columns)
+    return blocks.aligned(rows, first).replace(_origin=None)
 
 
 def _lengths(given: Any, n: int) -> NDArray[np.intp]:

@@ -37,9 +37,7 @@ def check(rows: Rows) -> None:
     for name in ("labels", "trials", "covariates"):
         if getattr(rows, name) is not None:
             raise DataError(f"This model has no use for {name}. Leave them out.")
-    if np.fmax.reduce(rows.x, None) > 1e140 or np.fmin.reduce(rows.x, None) < -1e140:
-        rows.refuse(np.isinf(rows.x), "Remove the row, or mark the cell missing (NaN).")
-        rows.refuse(np.abs(rows.x) > 1e140, "Its square would overflow. Rescale the column.")
+    rows.refuse_huge()
 
 
 def survey(rows: Rows, drop_constants: bool) -> Layout:
@@ -70,8 +68,11 @@ def _moments(x: Array) -> tuple[Array, Array]:
     return origin + mean, np.where(variances > (2 * EPS * origin) ** 2, variances, 0)
 
 
-def patterns(seen: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
-    """The distinct rows of `seen`, and which of them each row is."""
+def patterns(rows: Rows) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """The distinct patterns (p, d) of cells that are seen, and which of them each row has."""
+    if not rows.has_blanks:
+        return np.ones((1, rows.x.shape[1]), bool), np.zeros(len(rows), np.intp)
+    seen = ~np.isnan(rows.x)
     packed = np.ascontiguousarray(np.packbits(seen, 1))
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]
     _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)

@@ -53,7 +53,7 @@ def test_a_sequence_without_labels_has_unknown_states():
         ([[1], [2], [[1, 2]]], None, r"Sequence 2: x has 2 column\(s\), but 1"),
         ([Rows([1], trials=2), [1]], None, "Sequence 1: trials"),
         ([Rows([1], weights=[2])], None, "Sequence 0: weights"),
-        ([pd.DataFrame({"a": [1], c: [1]}) for c in "bc"], None, "Sequence 1: x lacks column 'b'"),
+        ([pd.DataFrame({"a": [1], c: [1]}) for c in "bc"], None, "Sequence 1: .*'b'.*'c'"),
         ([], None, "no sequences"),
         (pd.DataFrame({"a": [1]}), None, "list of sequences"),
         ([1, 2], [2, 0], "Sequence 1 has length 0"),
@@ -82,15 +82,6 @@ def test_taken_and_chunked_sequences_stay_whole():
     assert [s.x[:, 0].tolist() for s in sequences.take([2, 0, 2])] == [[3, 4, 5], [0, 1], [3, 4, 5]]
     chunks = [[s.x[:, 0].tolist() for s in chunk] for chunk in sequences.chunks(3)]
     assert chunks == [[[0, 1], [2]], [[3, 4, 5]], [[6]]]
-
-
-def test_a_subsample_is_stretches_that_cross_no_boundary():
-    sequences = Sequences([np.arange(5000), 10_000 + np.arange(7), 20_000 + np.arange(3001)])
-    rng = np.random.default_rng(0)
-    sample = sequences.subsample(2000, rng)
-    assert 2000 <= len(sample.rows) < 2100
-    assert all((np.diff(stretch.x[:, 0]) == 1).all() for stretch in sample)
-    assert sequences.subsample(9000, rng) is sequences
 
 
 def test_a_pandas_groupby_is_one_sequence_a_group():

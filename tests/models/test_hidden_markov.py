@@ -121,6 +121,13 @@ def test_sequences_are_independent_however_they_are_grouped(monkeypatch):
         assert_array_equal(path, textbook.viterbi(*logs(whole.params, part)))
 
 
+def test_a_subsample_is_stretches_that_cross_no_boundary():
+    parts = [np.arange(9000), 10_000 + np.arange(7), 20_000 + np.arange(3001)]
+    sample = TWO.subsample(Sequences(parts), 5000, np.random.default_rng(0))
+    assert 5000 <= len(sample.rows) < 5200
+    assert all((np.diff(stretch.x[:, 0]) == 1).all() for stretch in sample)
+
+
 def test_a_missing_step_keeps_its_place_in_time_and_is_imputed_from_its_neighbours():
     x = GEYSER.copy()
     x[[0, 10, 11, 150, 298]] = np.nan

@@ -166,8 +166,7 @@ class Gaussian:
                 f"covariance {self.covariance!r} is for one column, but x has {rows.x.shape[1]}. "
                 f"Use a structure of three letters, such as {self.covariance * 3!r}."
             )
-        if max(np.fmax.reduce(rows.x, None), -np.fmin.reduce(rows.x, None)) > 1e140:
-            rows.refuse(np.abs(rows.x) > 1e140, "Its square would overflow. Rescale the column.")
+        rows.refuse_huge()
 
     def redundant(self, rows: Rows) -> dict[int, str]:
         # Values that the user gave column by column need all their columns.

@@ -62,11 +62,13 @@ class Block(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Block":
-        weights = rows.frequencies
-        missing, ones = np.isnan(rows.x), np.sqrt(weights)
-        x = np.where(missing, 0, rows.x - rows.frame.centre) * ones[:, None]
-        seen, pattern = patterns(~missing)
-        counts = np.bincount(pattern, weights).astype(float)
+        x, ones = rows.x - rows.frame.centre, np.sqrt(rows.frequencies)
+        if rows.has_blanks:
+            x[np.isnan(x)] = 0
+        if rows.weights is not None:
+            x *= ones[:, None]
+        seen, pattern = patterns(rows)
+        counts = np.bincount(pattern, rows.weights).astype(float)
         return cls(ones, x, pattern, seen, counts, rows.frame)
 
     def less(self, fitted: Array) -> Array:

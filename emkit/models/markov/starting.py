@@ -13,6 +13,8 @@ from emkit.posteriors.markov import Markov
 from emkit.posteriors.seeding import nearest, seed_centres, standardize
 from emkit.protocols import Array, Points
 
+STRETCHES = 32  # in a subsample: many, to meet every regime
+
 
 def is_one_way(transition: Array) -> bool:
     """Whether no state is ever entered again once it has been left for a later one."""
@@ -21,9 +23,7 @@ def is_one_way(transition: Array) -> bool:
 
 def progress(sequences: Sequences) -> Array:
     """How far each step is through its sequence, from 0 to 1."""
-    lengths = sequences.lengths
-    steps = np.arange(len(sequences.rows)) - np.repeat(sequences.starts, lengths)
-    shares: Array = (steps + 0.5) / np.repeat(lengths, lengths)
+    shares: Array = (sequences.times() + 0.5) / np.repeat(sequences.lengths, sequences.lengths)
     return shares
 
 
@@ -105,18 +105,24 @@ def subsample(
     n = len(sequences.rows)
     if n <= size:
         return sequences
-    if initial.all():
-        sample = sequences.subsample(size, rng)
-    else:  # a stretch cannot begin anywhere, so take whole sequences
-        order = rng.permutation(len(sequences))
-        enough = 1 + np.searchsorted(np.cumsum(sequences.lengths[order]), size)
-        sample = sequences.take(np.sort(order[:enough])) if enough < len(order) else sequences
-        stride = min(len(sample.rows) // size, int(sample.lengths.min()) // (16 * len(initial)))
-        can_hurry = is_one_way(transition) and transition.diagonal().all()
-        if stride > 1 and can_hurry and sample.rows.labels is None:
-            sample = sample.thinned(stride)
+    # If the chain cannot begin just anywhere, the stretches are whole sequences.
+    cuts = (
+        np.flatnonzero(sequences.times() % (size // STRETCHES) == 0)
+        if initial.all()
+        else sequences.starts
+    )
+    lengths, order = np.diff(cuts, append=n), rng.permutation(len(cuts))
+    chosen = np.sort(order[: 1 + np.searchsorted(lengths[order].cumsum(), size)])
+    sample = sequences.stretches(cuts[chosen], lengths[chosen])
+    # A one-way chain passes through the same states if it is hurried.
+    stride = min(len(sample.rows) // size, int(sample.lengths.min()) // (16 * len(initial)))
+    can_hurry = is_one_way(transition) and transition.diagonal().all()
+    if stride > 1 and can_hurry and sample.rows.labels is None:
+        kept = sample.times() % stride == 0
+        sample = sample.replace(sample.rows.take(kept), -(-sample.lengths // stride))
     # Stretches that fell mostly into gaps are of no use.
-    return sample if 4 * sample.n_observed >= size * sequences.n_observed / n else sequences
+    is_useful = 4 * sample.n_observed >= size * sequences.n_observed / n
+    return sample if is_useful and len(sample.rows) < n else sequences
 
 
 def check_labels(sequences: Sequences, initial: Array, transition: Array) -> None:

@@ -5,38 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from emkit import linalg
+from emkit import linalg, tree
 from emkit.errors import DataError
 from emkit.models.state_space.equation import Equation, symmetric
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.protocols import Array
 
 AXES = {
-    "transition": "kk",
-    "drift": "k",
-    "transition_covariance": "kk",
-    "observation": "dk",
-    "observation_covariance": "dd",
-    "offset": "d",
-    "initial_mean": "k",
-    "initial_covariance": "kk",
+    name: meta["axes"] for name, meta in tree.fields(StateSpaceParams).items() if "axes" in meta
 }
 COVARIANCES = [name for name in AXES if name.endswith("covariance")]
-
-
-def read(fixed: Any) -> dict[str, Any] | None:
-    """`fixed` as plain numbers and lists, so that models compare and print as values."""
-    if not isinstance(fixed, Mapping | None):
-        raise ValueError("fixed must be a dict of values, such as {'transition': [[1.0]]}.")
-    result = {}
-    for name, value in (fixed or {}).items():
-        if name not in AXES:
-            raise ValueError(f"fixed has {name!r}, but this model has {', '.join(AXES)}.")
-        try:
-            result[name] = np.asarray(value, dtype=float).tolist()
-        except (TypeError, ValueError):
-            raise ValueError(f"fixed: {name} must be a number or an array of them.") from None
-    return result or None
 
 
 def implied(given: Mapping[str, Any], noise: str) -> dict[str, Any]:
@@ -55,13 +33,11 @@ def shaped(fixed: Mapping[str, Any], k: int, d: int) -> dict[str, Array]:
     for name, given in fixed.items():
         if name not in COVARIANCES and np.isnan(given).all():
             continue
-        value, shape = np.array(given), tuple({"k": k, "d": d}[axis] for axis in AXES[name])
-        if value.ndim == 0:
-            value = (
-                np.full(shape, value)
-                if len(shape) == 1
-                else np.where(np.eye(shape[0], shape[1]), value, 0)
-            )
+        value, shape = np.array(given), tuple(k if axis == "state" else d for axis in AXES[name])
+        if value.ndim == 0 and len(shape) == 1:
+            value = np.full(shape, value)
+        elif value.ndim == 0:
+            value = np.where(np.eye(shape[0], shape[1]), value, 0)
         elif value.ndim == 1 and name in COVARIANCES:
             value = np.diag(value)
         if np.squeeze(value).shape != tuple(size for size in shape if size != 1):

@@ -12,7 +12,7 @@ from emkit.data import Layout
 from emkit.data.sequences import Sequences, as_sequences
 from emkit.errors import DataError, DegenerateError
 from emkit.execution import Problem, map_chunks, sum_chunks
-from emkit.families.options import brief
+from emkit.families import options
 from emkit.models import linear
 from emkit.models.arguments import read_start
 from emkit.models.linear import Normals
@@ -54,10 +54,10 @@ class LinearStateSpace:
     """
 
     k: int = attrs.field(converter=_count)
-    fixed: Any = attrs.field(default=None, converter=fixed.read, hash=False)
+    fixed: options.Fixed = options.fixed_field(StateSpaceParams)
     noise: str = attrs.field(default="full", validator=attrs.validators.in_(("full", "diag")))
     sequential: ClassVar[bool] = True  # its rows are not independent, so no table may be cut
-    __repr__ = brief
+    __repr__ = options.brief
 
     def init(self, data: Any, rng: Generator) -> StateSpaceParams:
         data = self._sequences(data)
@@ -110,17 +110,11 @@ class LinearStateSpace:
 
     def split(self, data: Any) -> list[Series]:
         """Runs of whole sequences."""
-        data = self._sequences(data)
-        groups = np.split(data.starts, np.flatnonzero(np.diff(data.starts // CHUNK_STEPS)) + 1)
-        ends = [*(group[0] for group in groups[1:]), len(data.rows)]
-        return [
-            Series.of(data.rows.take(slice(group[0], end)), group - group[0])
-            for group, end in zip(groups, ends, strict=True)
-        ]
+        return [Series.of(part) for part in self._sequences(data).chunks(CHUNK_STEPS)]
 
     def n_units(self, data: Any) -> float:
         """The number of steps at which something was seen."""
-        return float((~np.isnan(as_sequences(data).rows.x)).any(1).sum())
+        return float(as_sequences(data).n_observed)
 
     # Starting and climbing
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from emkit import linalg
-from emkit.data import Rows
+from emkit.data import Sequences
 from emkit.linalg import LOG_2PI
 from emkit.models.linear import patterns
 from emkit.models.state_space.params import StateSpaceParams
@@ -30,8 +30,8 @@ class Series(NamedTuple):
     frame: Any
 
     @classmethod
-    def of(cls, rows: Rows, starts: NDArray[np.intp]) -> "Series":
-        return cls(rows.x, starts, *patterns(~np.isnan(rows.x)), rows.frame)
+    def of(cls, data: Sequences) -> "Series":
+        return cls(data.rows.x, data.starts, *patterns(data.rows), data.rows.frame)
 
 
 class _Group(NamedTuple):

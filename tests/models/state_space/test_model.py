@@ -31,7 +31,7 @@ def simulate(k, d, n, seed, missing=0.0):
 
 @pytest.mark.parametrize("algorithm", [None, emkit.Anderson()])
 def test_the_local_level_of_the_nile_matches_statsmodels(algorithm):
-    fit = emkit.fit(LinearStateSpace(1, LEVEL | PRIOR), NILE, algorithm=algorithm, rng=0)
+    fit = emkit.fit(LinearStateSpace(1, fixed=LEVEL | PRIOR), NILE, algorithm=algorithm, rng=0)
     assert (fit.status, fit.n_params, fit.message) == ("converged", 2, "")
     assert fit.loglik == pytest.approx(CASE["loglik"], abs=1e-6)
     assert_allclose(fit.params.observation_covariance, CASE["params"]["observation_variance"], 1e-4)
@@ -51,7 +51,7 @@ def test_the_local_level_of_the_nile_matches_statsmodels(algorithm):
     ],
 )
 def test_the_laws_hold_and_fixed_values_stay(fixed, noise, pieces, count):
-    model = LinearStateSpace(2, fixed, noise)
+    model = LinearStateSpace(2, noise, fixed=fixed)
     data = Sequences(np.split(simulate(2, 3, 60, 0, 0.15)[0], pieces))
     emkit.check_model(model, data)
     fit = emkit.fit(model, data, start=ONCE, tol=0, max_iter=4)
@@ -66,7 +66,7 @@ def test_the_laws_hold_and_fixed_values_stay(fixed, noise, pieces, count):
     "fixed", [{}, {"transition_covariance": 1}, {"offset": 0}, {"initial_covariance": 1}]
 )
 def test_n_params_is_the_number_of_ways_to_change_the_distribution(fixed):
-    model, (y, _) = LinearStateSpace(2, fixed, "diag"), simulate(2, 3, 40, 1)
+    model, (y, _) = LinearStateSpace(2, "diag", fixed=fixed), simulate(2, 3, 40, 1)
     fit = emkit.fit(model, y, start=ONCE, tol=0, max_iter=3)
     chart, blank = model.chart(model.e_step(y, fit.params)[0], fit.params), np.full((5, 3), np.nan)
 
@@ -96,14 +96,14 @@ def test_units_and_origins_do_not_matter():
     moved = emkit.fit(LinearStateSpace(2), y * scale + [0, 1e7, 0], start=ONCE)
     jacobian = (~np.isnan(y)).sum(0) @ np.log(scale)
     assert moved.loglik + jacobian == pytest.approx(plain.loglik, abs=1e-6)
-    level = LinearStateSpace(1, LEVEL)
+    level = LinearStateSpace(1, fixed=LEVEL)
     near, far = (emkit.fit(level, NILE + shift, start=ONCE) for shift in (0, 1e9))
     assert_allclose(far.predict() - 1e9, near.predict(), 1e-5)
 
 
 def test_a_level_that_never_moves_is_reached_and_reported():
     y = np.tile([1.0, -1.0], 50)
-    fit = emkit.fit(LinearStateSpace(1, LEVEL), y, rng=0)
+    fit = emkit.fit(LinearStateSpace(1, fixed=LEVEL), y, rng=0)
     assert fit.converged
     assert fit.loglik == pytest.approx(-50 * np.log(2 * np.pi * np.e), abs=1e-7)
     assert "transition_covariance is singular" in fit.message
@@ -114,7 +114,7 @@ def test_a_level_that_never_moves_is_reached_and_reported():
 def test_a_random_walk_with_drift_has_its_closed_form():
     y = np.cumsum(0.3 + np.random.default_rng(4).normal(size=200))
     fixed = LEVEL | PRIOR | {"drift": np.nan, "observation_covariance": 1e-12}
-    params = emkit.fit(LinearStateSpace(1, fixed), y, start=ONCE).params
+    params = emkit.fit(LinearStateSpace(1, fixed=fixed), y, start=ONCE).params
     assert_allclose(params.drift, np.diff(y).mean(), 1e-5)
     assert_allclose(params.transition_covariance, np.diff(y).var(), 1e-5)
 
@@ -153,7 +153,7 @@ def test_the_likelihood_is_exact_to_rounding_beside_nearly_exact_outputs():
 @pytest.mark.parametrize(
     ("model", "y"),
     [
-        (LinearStateSpace(1, LEVEL), np.ones(30)),
+        (LinearStateSpace(1, fixed=LEVEL), np.ones(30)),
         (LinearStateSpace(1), NILE[:, [0, 0]]),
         (LinearStateSpace(2), np.arange(50)),
     ],
@@ -226,12 +226,12 @@ def test_a_frame_comes_back_filled_and_is_matched_by_name():
 )
 def test_unusable_input_is_refused_with_its_cause(fixed, data, start, message):
     with pytest.raises(DataError, match=message):
-        emkit.fit(LinearStateSpace(2, fixed), data, start=start)
+        emkit.fit(LinearStateSpace(2, fixed=fixed), data, start=start)
 
 
 def test_an_unknown_name_in_fixed_is_refused_at_once():
-    with pytest.raises(ValueError, match="'transitions', but this model has transition,"):
-        LinearStateSpace(1, {"transitions": 1})
+    with pytest.raises(ValueError, match="'transitions', but takes only transition,"):
+        LinearStateSpace(1, fixed={"transitions": 1})
 
 
 def test_a_tied_fit_of_several_sequences_stays_tied_as_a_start():

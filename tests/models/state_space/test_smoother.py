@@ -52,7 +52,7 @@ def test_one_step_is_the_textbook_update(seed, k, d, diagonal):
     rng = np.random.default_rng(seed)
     params = attrs.evolve(random_params(k, d, rng, diagonal), offset=np.zeros(d))
     y = np.vstack([gappy(10, d, 0.2, rng), rng.normal(size=(2, d))])
-    joint, model = Joint(y, params), LinearStateSpace(k, {"offset": 0})
+    joint, model = Joint(y, params), LinearStateSpace(k, fixed={"offset": 0})
     step = emkit.fit(model, y, start=params, algorithm=emkit.EM(), tol=0, max_iter=1).params
 
     def regress(target, source):
