@@ -89,6 +89,7 @@ nav:
       - benchmarks/coverage.md
       - benchmarks/large-data.md
       - benchmarks/stress.md
+      - benchmarks/damage.md
   - Reference:
       - emkit: api/emkit.md
       - emkit.families: api/families.md

@@ -176,3 +176,11 @@ class Fit:
 
     def _repr_html_(self) -> str:
         return report.describe_html(self)
+
+
+def check_fit(fit: Any) -> Fit:
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"This needs a Fit, as emkit.fit and selection.best give, not a {type(fit).__name__}."
+        )
+    return fit

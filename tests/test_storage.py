@@ -1,21 +1,26 @@
 import hashlib
-import json
 import os
 import pickle
+import re
 import sys
 from typing import NamedTuple
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import emkit
+from benchmarks import damage
 from emkit import DataError, GaussianMixture, load, save, tree
+from emkit.families import Cellwise, LinearRegression
+from emkit.storage.classes import BUILT_IN, PRIVATE
+from tests.fixtures import write
 from tests.inference import plugins, zoo
-from tests.reference import FAITHFUL, ROOT, matrix
+from tests.reference import FAITHFUL, ROOT
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -99,7 +104,7 @@ def branches(inner):
 @given(params=st.recursive(LEAVES, branches, max_leaves=6))
 def test_any_tree_comes_back(params, tmp_path_factory):
     path, fit = tmp_path_factory.getbasetemp() / "tree", zoo.fitted("float")
-    save(attrs.evolve(fit, params=params), path)
+    save(attrs.evolve(fit, params=params, optima=[]), path)
     loaded = load(path, fit.model).params
     assert type(loaded) is type(params)
     np.testing.assert_equal(loaded, params)
@@ -123,7 +128,7 @@ def test_a_users_model_and_classes_must_be_passed(path):
     class Hidden(NamedTuple):
         value: float
 
-    fit = attrs.evolve(zoo.fitted("float"), params=Hidden(0.5))
+    fit = attrs.evolve(zoo.fitted("float"), params=Hidden(0.5), optima=[])
     save(fit, path)
     with pytest.raises(DataError, match=r"'Hidden'.*classes="):
         load(path, fit.model)
@@ -133,7 +138,7 @@ def test_a_users_model_and_classes_must_be_passed(path):
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):
     before = path.read_bytes()
     with pytest.raises(TypeError, match=r"fit\.params holds a set"):
-        save(attrs.evolve(zoo.fitted("float"), params={1}), path)
+        save(attrs.evolve(zoo.fitted("float"), params={1}, optima=[]), path)
 
     def disk_full(descriptor):
         raise OSError("full")
@@ -173,7 +178,7 @@ def test_truncated_flipped_foreign_and_newer_files_are_refused(path):
         ('"k":2', '"k":10000000000'),
         ('"Mixture"', '"HiddenMarkov"'),
         ('"Gaussian"', '"this.s"'),
-        ('"MixtureParams","own":false', '"this.s","own":true'),
+        ('"record":"MixtureParams"', '"class":"this.s"'),
         ('"message":""', '"message":' + "[" * 100_000),
     ],
     ids=lambda text: text[:30],
@@ -185,59 +190,70 @@ def test_absurd_sizes_and_foreign_names_are_refused_under_a_right_checksum(path,
     assert "this" not in sys.modules
 
 
-def test_a_record_may_have_been_renamed_or_have_gained_a_field(path):
-    rewrite(path, lambda text: text.replace("MixtureParams", "OlderName"))
+def test_a_file_from_before_a_record_gained_a_field_still_loads(path):
     rewrite(path, lambda text: text.replace(',"prior":null}}}}', "}}}}"))
     assert same(load(path).params, zoo.fitted("frame").params)
 
 
-@settings(max_examples=40)
-@given(draw=st.data())
-def test_any_wrong_value_in_the_header_gives_a_fit_or_a_data_error(draw, tmp_path_factory):
-    def spoil(text):
-        header = node = json.loads(text)
-        while True:
-            key = draw.draw(
-                st.sampled_from(list(node if isinstance(node, dict) else range(len(node))))
-            )
-            if (
-                not (node[key] and isinstance(node[key], dict | list))
-                or draw.draw(st.integers(0, 3)) == 3
-            ):
-                node[key] = draw.draw(st.sampled_from([None, -1, 10**30, 0.5, "x", [], {}, [[]]]))
-                return json.dumps(header)
-            node = node[key]
-
-    path = tmp_path_factory.getbasetemp() / "spoilt"
-    save(zoo.fitted("markov"), path)
-    rewrite(path, spoil)
-    try:
-        assert isinstance(load(path), emkit.Fit)
-    except DataError as error:
-        assert str(path) in str(error)  # noqa: PT017
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("frame", '"shape":[2,2]', '"shape":[2,1]'),
+        ("frame", '"record":"gaussian frame"', '"record":"box"'),
+        ("poisson", '"Poisson"', '"Gamma"'),
+        ("product", '{"tuple":[1]},null', '{"tuple":[7]},null'),
+        ("state space", '"k":1', '"k":2'),
+        ("family", '"kept":{"tuple":[0]}', '"kept":{"tuple":[]}'),
+    ],
+)
+def test_parts_that_do_not_belong_together_are_refused(path, name, old, new):
+    save(zoo.fitted(name), path)
+    rewrite(path, lambda text: text.replace(old, new))
+    with pytest.raises(DataError):
+        load(path, zoo.ALL[name][0] if name in zoo.USERS else None)
 
 
-def test_a_version_1_file_still_loads_and_predicts():
+@pytest.mark.parametrize("name", zoo.ALL)
+def test_an_edited_file_works_or_is_refused(name, path):
+    endings = {damage.ending(name, damage.edited, number, path) for number in range(4)}
+    assert "refused by load" in endings
+
+
+def test_a_covariate_may_be_called_intercept(path):
+    design = pd.DataFrame({"intercept": 1.0, "t": zoo.T})
+    data = emkit.Rows(zoo.LINES.x, covariates=design)
+    fit = emkit.fit(emkit.Mixture(LinearRegression(intercept=False), 1), data)
+    save(fit, path)
+    assert load(path).score(data) == fit.score()
+
+
+@pytest.mark.parametrize("name", write.CASES)
+def test_a_version_1_file_opens_whole_and_gives_the_likelihood_that_it_records(name):
+    model, data = write.CASES[name]
+    fit = load(FIXTURES / f"v1-{name}.emkit", model if name in write.USERS else None)
+    assert repr(fit.model) == repr(model)
+    assert fit.score(data) == pytest.approx(fit.loglik, abs=1e-8)
+    assert len(fit.trace.params) == len(fit.trace.loglik)
+    assert same(fit.optima[0].params, fit.params)
+    assert (fit.chain is not None) == (name == "chain")
+    resumed = emkit.fit(model, data, start=fit, tol=0, max_iter=1)
+    assert resumed.trace.loglik[0] == pytest.approx(fit.loglik, abs=1e-8)
+
+
+def test_a_version_1_file_matches_columns_by_name():
     fit = load(FIXTURES / "v1-frame.emkit")
-    assert fit.model == GaussianMixture(2)
     assert fit.score(zoo.FRAME) == pytest.approx(-1130.264, abs=1e-3)  # as in mclust
     assert np.bincount(fit.predict(zoo.FRAME[["waiting", "eruptions"]])).tolist() == [97, 175]
 
 
-CARS = matrix("mtcars.csv", "mpg", "disp", "hp", "wt", "qsec")
-VERSION_1 = {
-    "prior": FAITHFUL,
-    "t": FAITHFUL,
-    "product": FAITHFUL,
-    "markov": FAITHFUL[:, 1],
-    "regression": emkit.Rows(FAITHFUL[:, 1], covariates=FAITHFUL[:, 0]),
-    "factors": CARS,
-    "state-space": FAITHFUL[:, 1],
-}
+def test_the_version_1_files_hold_every_class_that_the_format_names():
+    headers = b"".join(file.read_bytes().split(b"\n")[2] for file in FIXTURES.glob("*.emkit"))
+    found = {name.decode() for name in re.findall(rb'"(?:call|record)":"(.*?)"', headers)}
+    assert found >= {name for name, cls in BUILT_IN.items() if cls is not Cellwise}
+    assert set(re.findall(rb'"class":"(.*?)"', headers)) == {b"Blobs"}  # the user's, and no other
 
 
-@pytest.mark.parametrize("name", VERSION_1)
-def test_version_1_files_of_other_models_give_the_likelihood_that_they_record(name):
-    """These files are the format's promise: never write them again."""
-    fit = load(FIXTURES / f"v1-{name}.emkit")
-    assert fit.score(VERSION_1[name]) == pytest.approx(fit.loglik, abs=1e-8)
+def test_the_manual_lists_the_fields_of_every_private_record():
+    manual = (ROOT / "docs" / "saving.md").read_text()
+    for name, cls in PRIVATE.items():
+        assert f"| `{name}` | {', '.join(f'`{field}`' for field in tree.fields(cls))} |" in manual

@@ -3,109 +3,74 @@
 A name in a file is only ever looked up among these. Nothing is imported on its account.
 """
 
-import contextlib
-import functools
 import inspect
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
 from emkit import families, models, tree
+from emkit.data import Layout
+from emkit.families.gaussian import prior, survey
+from emkit.families.known import Box
+from emkit.families.regression import design
+from emkit.models import linear
+from emkit.models.state_space import equation, plan
 
-HOMES = ("emkit.models", "emkit.families", "emkit.data.layout")
-
-
-class Unknown(Exception):
-    """The file is sound, but needs something that the caller did not give."""
-
-
-def is_built_in(cls: type) -> bool:
-    return cls.__module__.startswith(HOMES)
-
-
-def is_public(cls: type) -> bool:
-    """Whether `cls` is a model, a family or a prior that users can name."""
-    return attrs.has(cls) and public().get(cls.__name__) is cls
-
-
-@functools.cache
-def public() -> dict[str, Any]:
-    named = {name: getattr(home, name) for home in (models, families) for name in home.__all__}
-    return {name: cls for name, cls in named.items() if isinstance(cls, type) and attrs.has(cls)}
-
-
-@functools.cache
-def _built_in_records() -> list[type]:
-    homes = [module for name, module in list(sys.modules.items()) if name.startswith(HOMES)]
-    found = _records(value for module in homes for value in vars(module).values())
-    return [cls for cls in found if is_built_in(cls) and not hasattr(cls, "m_step")]
-
-
-def _records(values: Iterable[Any]) -> list[type]:
-    classes = (value for value in values if isinstance(value, type))
-    return list(dict.fromkeys(cls for cls in classes if tree.fields(cls)))
+# Models, families, priors and parameters go by the names that users know.
+PUBLIC: dict[str, type] = {
+    name: cls
+    for home in (models, families)
+    for name in home.__all__
+    if isinstance(cls := getattr(home, name), type) and attrs.has(cls)
+}
+# What a model learns from the training table goes by these names, wherever its class may move.
+# The fields are part of the format too: one that is added needs a default.
+PRIVATE: dict[str, type] = {
+    "layout": Layout,
+    "gaussian frame": survey.Frame,
+    "gaussian prior": prior.Prior,
+    "box": Box,
+    "regression frame": design.Frame,
+    "linear frame": linear.Frame,
+    "state-space frame": plan.Plan,
+    "state-space equation": equation.Equation,
+}
+BUILT_IN = PUBLIC | PRIVATE
+NAMES = {cls: name for name, cls in BUILT_IN.items()}
 
 
-def _within_reach(plugin: Any) -> Iterator[Any]:
-    """What the methods of a user's model or family can name, where its records will be."""
-    if isinstance(plugin, tuple | list):
-        for part in plugin:
-            yield from _within_reach(part)
-        return
-    for cls in type(plugin).__mro__:
-        if is_built_in(cls):
-            yield from _within_reach(
-                [getattr(plugin, name) for name in tree.fields(cls) if name[0] != "_"]
-            )
-            return
-        yield from vars(cls).values()
-        for method in filter(inspect.isfunction, vars(cls).values()):
-            yield from list(method.__globals__.values())
-            for cell in method.__closure__ or ():
-                with contextlib.suppress(ValueError):  # a name that is not yet bound
-                    yield cell.cell_contents
+def records_near(plugins: Iterable[Any]) -> list[type]:
+    """The record classes that the methods of a user's models or families can name."""
+    bases = [cls for plugin in plugins for cls in type(plugin).__mro__]
+    members = [member for cls in bases for member in vars(cls).values()]
+    scopes = [method.__globals__ for method in members if inspect.isfunction(method)]
+    seen = [*members, *(value for scope in scopes for value in scope.values())]
+    return [cls for cls in seen if isinstance(cls, type) and tree.fields(cls)]
+
+
+def make(cls: Any, values: dict[str, Any]) -> Any:
+    """A record made as `tree.map` makes one: with no constructor, so that no code runs."""
+    values = _defaults(cls) | values
+    ordered = {name: values[name] for name in tree.fields(cls)}
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, ordered.values())
+    record = object.__new__(cls)
+    for name, value in ordered.items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def suits(cls: type, fields: Iterable[str]) -> bool:
+    """Whether these are the fields of `cls`, less any that have defaults."""
+    return tree.fields(cls).keys() == {*fields, *_defaults(cls)}
 
 
 def _defaults(cls: Any) -> dict[str, Any]:
-    """So that a file still loads after its record has gained a field with a default."""
     if not attrs.has(cls):
         return dict(getattr(cls, "_field_defaults", {}))
-    given = {field.name: field.default for field in attrs.fields(cls)}
     return {
-        name: v for name, v in given.items() if v is not attrs.NOTHING and not hasattr(v, "factory")
+        field.name: field.default
+        for field in attrs.fields(cls)
+        if field.default is not attrs.NOTHING and not hasattr(field.default, "factory")
     }
-
-
-class Classes:
-    def __init__(self, model: Any, given: Iterable[type]):
-        self._own = _records([*given, *_within_reach(model)])
-        self._found: dict[Any, type] = {}
-
-    def record(self, name: str, own: bool, values: dict[str, Any]) -> Any:
-        """An instance with these fields, made as `tree.map` makes one: with no constructor."""
-        key = name, own, frozenset(values)
-        cls: Any = self._found.get(key) or self._found.setdefault(key, self._find(*key))
-        values = _defaults(cls) | values
-        if issubclass(cls, tuple):
-            return tuple.__new__(cls, [values[field] for field in tree.fields(cls)])
-        record = object.__new__(cls)
-        for field, value in values.items():
-            object.__setattr__(record, field, value)
-        return record
-
-    def _find(self, name: str, own: bool, fields: frozenset[str]) -> type:
-        # emkit's own records are known by their fields, so that its classes may be renamed.
-        known = self._own if own else _built_in_records()
-        alike = [cls for cls in known if tree.fields(cls).keys() == fields]
-        able = (cls for cls in known if tree.fields(cls).keys() == fields.union(_defaults(cls)))
-        named = [cls for cls in able if cls.__name__ == name]
-        if named or (len(alike) == 1 and not own):
-            return (named or alike)[0]
-        if own:
-            raise Unknown(
-                f"it holds a {name[:80]!r} with the fields {', '.join(sorted(fields))[:200]}. "
-                "Pass that class: emkit.load(path, model, classes=[...])."
-            )
-        raise Unknown(f"this emkit has no record like its {name[:80]!r}. Upgrade emkit.")

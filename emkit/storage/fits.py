@@ -1,28 +1,26 @@
 """`save` and `load`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 import numpy as np
 
 from emkit.algorithms import Chain
 from emkit.errors import DataError
-from emkit.execution.problem import Status
-from emkit.result import Fit, Optimum, Trace
+from emkit.execution.records import Status
+from emkit.result import Fit, Optimum, Trace, check_fit
 from emkit.storage import container
-from emkit.storage.classes import Classes, Unknown
-from emkit.storage.recipes import ModelReader, check_built_in, differences, recipe
-from emkit.storage.sense import check_sense
-from emkit.storage.values import Reader, Writer
+from emkit.storage.classes import PUBLIC, records_near
+from emkit.storage.rehearsal import check_alike, rehearse
+from emkit.storage.values import Reader, Unknown, Writer
 
 Path = str | os.PathLike[str]
 
 
 def save(fit: Fit, path: Path) -> None:
     """Write `fit` to one file, atomically, without pickle and without the training data."""
-    if not isinstance(fit, Fit):
-        raise TypeError(f"save takes a Fit and then a path, not a {type(fit).__name__} first.")
+    check_alike(check_fit(fit))
     chain = fit.chain
     parts = {
         "params": fit.params,
@@ -38,7 +36,7 @@ def save(fit: Fit, path: Path) -> None:
         "chain": chain and [chain.params, chain.mean, chain.best, chain.burn_in],
     }
     writer = Writer()
-    header = {"model": recipe(fit.model, writer)}
+    header = {"model": writer.recipe(fit.model)}
     header |= {name: writer.encode(part, f"fit.{name}") for name, part in parts.items()}
     container.write(path, header, bytes(writer.blob))
 
@@ -61,62 +59,63 @@ def load(path: Path, model: Any = None, *, classes: Iterable[type] = ()) -> Fit:
     if isinstance(model, type):
         raise TypeError(f"model must be an instance: write {model.__name__}(...).")
     header, blob = container.read(path)
-    known, given = Classes(model, classes), recipe(model, Writer())
+    writer = Writer()
+    given = writer.recipe(model)
+    reader = Reader(blob, [*classes, *records_near(writer.plugins)])
     try:
-        saved, reader = header.pop("model"), Reader(blob, known)
+        saved = header.pop("model")
         if model is None:
-            check_built_in(saved)
-        elif found := next(differences(saved, given), None):
+            model = reader.decode(saved)
+        elif found := next(_differences(saved, given), None):
             raise Unknown(f"it was fitted with another model ({found}).")
-        parts = {name: reader.decode(node) for name, node in header.items()}
-        check_sense(saved, parts["params"], parts["layout"])
-        model = ModelReader(blob, known).decode(saved) if model is None else model
-        fit = _assemble(model, parts)
-        if "call" in saved:  # reading every part shows whether they fit together
-            with np.errstate(all="raise", under="ignore"):
-                repr(fit)
+        fit = _assemble(model, {name: reader.decode(node) for name, node in header.items()})
+        check_alike(fit)
+        if type(model) in PUBLIC.values():
+            rehearse(fit, bool(writer.plugins))
         return fit
     except Unknown as error:
         raise DataError(f"Cannot load {path}: {error}") from None
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
-        raise container.damaged(path, str(error)[:200].rstrip(".")) from None
+    except Exception as error:  # an edited file can break anything
+        raise container.damaged(path, str(error)[:200].rstrip(".")) from error
+
+
+def _differences(saved: Any, given: Any) -> Iterator[str]:
+    """Where two recipes disagree. Arguments that only one has came with another version."""
+    if saved == given:
+        return
+    ours, theirs = _title(saved), _title(given)
+    if ours == theirs and "arguments" in given:
+        for key in saved["arguments"].keys() & given["arguments"].keys():
+            for found in _differences(saved["arguments"][key], given["arguments"][key]):
+                yield f"{key}: {found}"
+    else:
+        yield f"{ours[:80]} was saved, and {theirs[:80]} given"
+
+
+def _title(recipe: Any) -> str:
+    match recipe:
+        case {"call": name} | {"plugin": name}:
+            return str(name)
+    return repr(recipe)
 
 
 def _assemble(model: Any, parts: dict[str, Any]) -> Fit:
     match parts:
         case {
-            "params": params,
-            "loglik": float(loglik),
+            "loglik": float(),
             "status": status,
-            "message": str(message),
-            "n_passes": int(n_passes),
-            "n_units": float() | None as n_units,
+            "message": str(),
+            "n_passes": int(),
+            "n_units": float() | None,
             "seed": int(seed),
-            "layout": layout,
             "trace": [np.ndarray(ndim=1), np.ndarray(ndim=1), list() | None] as trace,
             "optima": list(optima),
             "chain": [list(), _, _, int()] | None as chain,
-        } if status in get_args(Status) and hasattr(model, "e_step"):
-            return Fit(
-                model=model,
-                params=params,
-                loglik=loglik,
-                status=status,
-                message=message,
-                trace=Trace(*trace),
-                n_passes=n_passes,
-                optima=[Optimum(*optimum) for optimum in optima],
-                chain=chain and Chain(*chain),
-                seed=seed,
-                n_units=n_units,
-                layout=layout,
-                data=None,
-            )
+        } if status in get_args(Status) and seed >= 0:
+            parts |= {
+                "trace": Trace(*trace),
+                "optima": [Optimum(*optimum) for optimum in optima],
+                "chain": chain and Chain(*chain),
+            }
+            return Fit(model=model, data=None, **parts)
     raise ValueError("it does not hold the parts of a fit")

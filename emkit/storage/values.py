@@ -1,12 +1,14 @@
-"""Trees to JSON and bytes, and back."""
+"""Trees and models to JSON and bytes, and back."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from emkit import tree
-from emkit.storage.classes import Classes, is_built_in
+from emkit.storage.classes import BUILT_IN, NAMES, PUBLIC, make, suits
 
 DTYPES = frozenset(
     np.dtype(name).newbyteorder("<").str
@@ -14,11 +16,33 @@ DTYPES = frozenset(
 )
 
 
+class Unknown(Exception):
+    """The file is sound, but needs something that the caller did not give."""
+
+
 class Writer:
     """`encode` gives JSON, and appends the contents of each array to `blob`."""
 
     def __init__(self) -> None:
         self.blob = bytearray()
+        self.plugins: list[Any] = []
+
+    def recipe(self, value: Any) -> Any:
+        """A model as the public call that makes it, or as only a name if it is the user's own."""
+        cls: Any = type(value)
+        if cls in PUBLIC.values():
+            fields = [field for field in attrs.fields(cls) if field.init]
+            arguments = {f.alias: self.recipe(getattr(value, f.name)) for f in fields}
+            return {"call": NAMES[cls], "arguments": arguments}
+        if isinstance(value, dict):
+            return {"dict": [self.recipe(list(pair)) for pair in value.items()]}
+        if cls in (tuple, list):
+            items = [self.recipe(item) for item in value]
+            return items if cls is list else {"tuple": items}
+        if value is None or isinstance(value, int | float | str | np.ndarray | np.generic):
+            return self.encode(value, "model")
+        self.plugins.append(value)
+        return {"plugin": cls.__name__}  # without its attributes, which may hold the training data
 
     def encode(self, value: Any, place: str) -> Any:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiubc":
@@ -30,7 +54,8 @@ class Writer:
         cls: Any = type(value)
         if names := tree.fields(cls):
             inner = {name: self.encode(getattr(value, name), f"{place}.{name}") for name in names}
-            return {"record": cls.__name__, "own": not is_built_in(cls), "fields": inner}
+            kind = {"record": NAMES[cls]} if cls in NAMES else {"class": cls.__name__}
+            return kind | {"fields": inner}
         if isinstance(value, dict):
             return {"dict": [self.encode(list(pair), place) for pair in value.items()]}
         if isinstance(value, tuple | list):
@@ -56,9 +81,9 @@ class Writer:
 
 
 class Reader:
-    """The inverse of `Writer`. It raises ValueError or TypeError for what that cannot give."""
+    """The inverse of `Writer`. `classes` are the user's own records."""
 
-    def __init__(self, blob: memoryview, classes: Classes):
+    def __init__(self, blob: memoryview, classes: Sequence[type]):
         self.blob, self.classes, self._left = blob, classes, len(blob)
 
     def decode(self, node: Any) -> Any:
@@ -73,9 +98,19 @@ class Reader:
                 return tuple(self.decode(items))
             case {"dict": list(pairs)}:
                 return dict(self.decode(pairs))
-            case {"record": str(name), "own": bool(own), "fields": dict(fields)}:
-                values = {key: self.decode(item) for key, item in fields.items()}
-                return self.classes.record(name, own, values)
+            case {"call": str(name), "arguments": dict(arguments)}:
+                return self._call(name, self._each(arguments))
+            case {"plugin": str(name)}:
+                remedy = "Pass the model: emkit.load(path, model)."
+                raise Unknown(f"it was fitted with {name[:80]!r}, which is not emkit's. {remedy}")
+            case {"record": str(name), "fields": dict(fields)}:
+                if name not in BUILT_IN or not fields.keys() <= tree.fields(BUILT_IN[name]).keys():
+                    raise Unknown(
+                        f"this emkit has no record like its {name[:80]!r}. Upgrade emkit."
+                    )
+                return make(BUILT_IN[name], self._each(fields))
+            case {"class": str(name), "fields": dict(fields)}:
+                return make(self._own_class(name, fields), self._each(fields))
             case {"array": str(dtype), "shape": shape, "order": order, "start": int(start)}:
                 return self._array(dtype, shape, order, start)
             case {"cells": list(items), "shape": list(shape), "text": bool(text)}:
@@ -84,6 +119,26 @@ class Reader:
                     raise ValueError("an array of text is too large")
                 return cells.astype(str) if text else cells
         raise ValueError("it holds a value of an unknown kind")
+
+    def _each(self, nodes: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(node) for name, node in nodes.items()}
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> Any:
+        """A public constructor checks these arguments as it checks a user's."""
+        if name not in PUBLIC:
+            raise Unknown(f"this emkit has no {name[:80]!r}. Upgrade emkit.")
+        if arguments.get("k", 0) > len(self.blob):
+            raise ValueError("its model has more components than the file has room for")
+        return PUBLIC[name](**arguments)
+
+    def _own_class(self, name: str, fields: dict[str, Any]) -> type:
+        for cls in self.classes:
+            if cls.__name__ == name and suits(cls, fields):
+                return cls
+        raise Unknown(
+            f"it holds a {name[:80]!r} with the fields {', '.join(fields)[:200]}. "
+            "Pass that class: emkit.load(path, model, classes=[...])."
+        )
 
     def _array(self, dtype: str, shape: Any, order: Any, start: int) -> Any:
         sizes = [] if shape is None else shape
