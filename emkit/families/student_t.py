@@ -20,12 +20,12 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families import degrees
+from emkit.families.clumps import usual_range
 from emkit.families.gaussian import Gaussian, GaussianParams, kernel, missing
 from emkit.families.gaussian.moments import Moments
 from emkit.families.gaussian.survey import SAMPLE
 from emkit.families.kernel import weighted_sums
 from emkit.families.options import Fixed, brief, fixed_field, spread
-from emkit.families.support import usual_range
 from emkit.protocols import Array, Flaw
 
 
@@ -229,9 +229,7 @@ class StudentT:
         return self._normal.redundant(rows)
 
     def survey(self, rows: Rows) -> Any:
-        frame = self._normal.survey(rows)
-        # One wild value would set the prior's scale.
-        return self._normal.survey(_tamed(rows.replace(frame=frame))) if self.prior else frame
+        return self._normal.survey(rows)
 
     def row_size(self, rows: Rows, k: int) -> int:
         return self._normal.row_size(rows, k) + 3 * k

@@ -62,13 +62,6 @@ def margin_of_trials(counts: Array, like: Array) -> Array:
     return np.minimum(margin(counts, like), 0.2 * rarest)
 
 
-def usual_range(sample: Array) -> tuple[Array, Array]:
-    """Each column's middle 96%, widened by ten times its length. A value beyond that is wild."""
-    low, high = np.nanquantile(sample, [0.02, 0.98], axis=0, method="nearest")
-    reach = np.where(high > low, 10 * (high - low), np.inf)
-    return low - reach, high + reach
-
-
 def adds_up(family: Any, rows: Rows, k: int) -> bool:
     """False for a family whose statistics grow with the rows, as a GLM's do."""
     if hasattr(family, "adds_up"):

@@ -303,3 +303,25 @@ def test_models_with_free_entries_in_fixed_compare_by_value():
     a, b, c = (emkit.BinomialMixture(2, fixed={"probs": [p, np.nan]}) for p in (0.5, 0.5, 0.4))
     assert a == b != c
     assert hash(a) == hash(b)
+
+
+@pytest.mark.parametrize("apart", [100, 1e7])
+@pytest.mark.parametrize("family", [families.Gaussian, families.StudentT])
+def test_the_default_prior_does_not_widen_far_apart_clusters(family, apart):
+    model = Mixture(family(prior=True), 2)
+    fit = emkit.fit(model, COVARIATES + apart * Z[:, None], rng=0)
+    for j, covariance in enumerate(emkit.tree.leaves(fit.params.components)[1]):
+        np.testing.assert_allclose(covariance, np.cov(COVARIATES[j == Z].T), 0.2, 0.05)
+
+
+@pytest.mark.parametrize("apart", [1e5, 1e7])
+def test_lines_over_far_apart_covariates_are_each_their_own_least_squares_fit(apart):
+    y = (6 * Z - 3) * COVARIATES.sum(1) + np.random.default_rng(0).normal(0, 0.3, len(Z))
+    data = Rows(y, covariates=COVARIATES + np.outer(Z, [apart, 0]))
+    fit = emkit.fit(Mixture(REGRESSION, 2), data, start=emkit.starts.KMeans(), rng=0)
+    assert fit.converged
+    squares = [
+        np.linalg.lstsq(np.insert(COVARIATES[j == Z], 0, 1, 1), y[j == Z])[1] for j in (0, 1)
+    ]
+    expected = np.ravel(squares) / np.bincount(Z)
+    np.testing.assert_allclose(np.sort(fit.params.components.sds**2), np.sort(expected), 1e-6)

@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit import linalg
 from emkit.data import Rows
+from emkit.families import clumps
 from emkit.families.gaussian.moments import Whitened
 from emkit.families.gaussian.survey import Frame
 from emkit.families.options import brief, setting, spread
@@ -19,23 +20,26 @@ class NormalInverseWishart:
     """covariance ~ InverseWishart(dof, scale), and mean ~ N(`mean`, covariance / shrinkage).
 
     Every component has this prior, restricted to the structure. If that is diagonal, each column
-    has the prior for one dimension. The defaults follow Fraley and Raftery (2007).
+    has the prior for one dimension. The defaults follow Fraley and Raftery (2007), except that
+    the distance between far-apart clumps of values does not count as spread.
 
     Parameters
     ----------
     mean : number or shape (d,), optional
         By default the data's.
-    shrinkage : float
-        How many rows `mean` is worth.
+    shrinkage : float, optional
+        How many rows `mean` is worth. By default 0.01, times the share of the variance that lies
+        within clumps.
     dof : float, optional
         By default d + 2, or 3 for a diagonal structure.
     scale : number, or shape (d,) or (d, d), optional
-        A number or a vector is the diagonal. By default the data's covariance / k^(2 / d).
+        A number or a vector is the diagonal. By default the covariance within clumps, divided by
+        k^(2 / d).
     """
 
     mean: Any = attrs.field(default=None, converter=setting, hash=False)
-    shrinkage: float = attrs.field(
-        default=0.01, converter=setting, validator=attrs.validators.gt(0)
+    shrinkage: float | None = attrs.field(
+        default=None, converter=setting, validator=attrs.validators.optional(attrs.validators.gt(0))
     )
     dof: float | None = attrs.field(default=None, converter=setting)
     scale: Any = attrs.field(default=None, converter=setting, hash=False)
@@ -44,7 +48,7 @@ class NormalInverseWishart:
     def resolve(self, sample: Rows, frame: Frame, diagonal: bool) -> "Prior":
         """Fill in the defaults."""
         d = sample.x.shape[1]
-        mean, scale = _describe(sample, frame)
+        mean, scale, share = _describe(sample, frame)
         if self.mean is not None:
             mean = spread(self.mean, (d,), "prior: mean")
         if np.ndim(self.scale) == 2:
@@ -58,7 +62,7 @@ class NormalInverseWishart:
         if not dof > p - 1:
             raise ValueError(f"prior: dof is {dof:g}, but must be above {p - 1}.")
         scale = np.diag(scale) if diagonal else (scale + scale.T) / 2
-        return Prior(np.array(mean), self.shrinkage, dof, np.array(scale))
+        return Prior(np.array(mean), self.shrinkage or 0.01 * share, dof, np.array(scale))
 
 
 def is_covariance(matrices: Array) -> Any:
@@ -72,19 +76,27 @@ def agree(covariances: Array, others: Array, share: float = 1e-6) -> Any:
     return (abs(covariances - others) <= slack).all((-2, -1))
 
 
-def _describe(rows: Rows, frame: Frame) -> tuple[Array, Array]:
-    """The mean and covariance; or only the variances, where the rows are too few for more."""
-    known = ~np.isnan(rows.x)
-    weights = rows.frequencies
-    counts = weights @ known
+def _describe(rows: Rows, frame: Frame) -> tuple[Array, Array, float]:
+    """The mean, the covariance within clumps, and the least share of a variance that it holds.
+
+    Where the rows are too few for a covariance, it has only the variances.
+    """
+    known, weights = ~np.isnan(rows.x), rows.frequencies
+    counts = weights @ known + 1e-300
     z = np.where(known, rows.x - frame.centre, 0.0)
-    offset = weights @ z / np.maximum(counts, 1e-300)
-    z = (z - offset) * known / np.sqrt(np.maximum(counts - 1, counts / 2) + 1e-300)
+    offset = weights @ z / counts
+    totals = weights @ np.square((z - offset) * known)
+    for j, seen in enumerate(known.T):
+        labels = np.searchsorted(clumps.cuts(rows.x[seen, j]), rows.x[seen, j], "right")
+        z[seen, j] = clumps.deviations(z[seen, j], labels, weights[seen])
+    within = weights @ np.square(z)
+    share = np.min(within / (totals + 1e-300), where=within > 0, initial=1)
+    z /= np.sqrt(np.maximum(counts - 1, counts / 2))
     covariance = (z.T * weights) @ z
     variances = np.diag(covariance)
     if not linalg.is_positive_definite(covariance - np.diag(1e-9 * variances)):
         covariance = np.diag(np.where(variances > 0, variances, 1e4 * frame.floor))
-    return frame.centre + offset, covariance
+    return frame.centre + offset, covariance, max(float(share), 1e-100)
 
 
 @attrs.frozen(eq=False)

@@ -16,9 +16,9 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.data.tables import column_label
 from emkit.errors import DataError
+from emkit.families.clumps import usual_range
 from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
 from emkit.families.kernel import project, weighted_sums
-from emkit.families.support import usual_range
 from emkit.linalg import EPS
 from emkit.protocols import Array
 

@@ -12,7 +12,7 @@ from emkit import linalg, tree
 from emkit.data import Rows
 from emkit.data.layout import positions
 from emkit.errors import DataError
-from emkit.families import options
+from emkit.families import clumps, options
 from emkit.families.priors import NormalInverseGamma, prior_field
 from emkit.families.regression import design
 from emkit.families.regression.design import Kernel, Products
@@ -142,7 +142,7 @@ class LinearRegression:
             within = axes @ np.linalg.pinv(axes)
             across = (np.eye(len(backward)) - within) * sizes.mean(-1)[..., None, None]
             gram, slope = within @ gram @ within + across, within @ slope
-        step = np.linalg.solve(gram + linalg.diagonal_matrices(1e-13 * sizes), slope)
+        step = np.linalg.solve(gram + linalg.diagonal_matrices(1e-14 * sizes), slope)
         result: Array = coefs + step[..., 0] @ backward.T
         return result
 
@@ -208,12 +208,16 @@ class LinearRegression:
     def points(self, rows: Rows) -> Array:
         """Each row's pull on the pooled coefficients. Rows of one line pull the same way.
 
-        The residual, which tells parallel lines apart, is repeated so as to weigh about half.
+        The residual, which tells parallel lines apart, is repeated so as to weigh about half. So
+        is a covariate whose values lie in far-apart clumps: one row from another clump would hide
+        the slope within each.
         """
+        assert rows.covariates is not None
         table = design.coordinates(rows, self.intercept)
         z = table[int(self.intercept) : -1]
         pulls = z.clip(-100, 100) * table[-1]  # a wild covariate would drown the other rows
-        return np.vstack([np.tile(table[-1], (len(pulls), 1)), pulls]).T
+        apart = [x for x in rows.covariates.T if len(clumps.cuts(x[:: len(x) // 2048 + 1]))]
+        return np.vstack([np.tile([table[-1], *apart], (len(pulls), 1)), pulls]).T
 
     def impute(self, rows: Rows, params: RegressionParams, resp: Array) -> Array:
         assert rows.covariates is not None
