@@ -98,8 +98,11 @@ class Extras(Protocol):
     """True if rows are not independent. Otherwise `split` lets the engine cut a table by rows."""
 
     ellipsoidal: bool
-    """True if each component can fit any normal cluster of `points`. A search then ends as soon
-    as every component holds one, far from the others."""
+    """True if the components are normal clusters of `points`. With `constraint_cost`, a search
+    then ends as soon as it is evident that no other grouping is better."""
+
+    def constraint_cost(self, data: Any, params: Any) -> float:
+        """The nats that free normal clusters would gain on the same groups, beyond chance."""
 
     def witnesses(self, rows: Any) -> NDArray[np.intp]:
         """Check one block of a large table, and pick the rows that `survey` must not miss."""

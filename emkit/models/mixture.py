@@ -163,8 +163,19 @@ class Mixture(Components):
 
     @property
     def ellipsoidal(self) -> bool:
-        is_free = self.family in (Gaussian("full"), Gaussian("VVV"), Gaussian("V"))
-        return is_free and self.fixed is None and self.prior is None
+        is_normal = isinstance(self.family, Gaussian) and not self.family.fixed
+        return is_normal and self.fixed is None and self.prior is None
+
+    def constraint_cost(self, data: Any, params: MixtureParams) -> float:
+        """The nats that free covariances would gain on the same groups, beyond chance."""
+        free, rows = GaussianMixture(self.k), self._rows(data)
+        constraints = free.n_params(params) - self.n_params(params)
+        if not constraints or rows.n_units * params.weights.min() < 2 * rows.x.shape[1]:
+            return np.inf if constraints else 0.0
+        unseen = rows.replace()  # `rows` remembers this model's features
+        best = free.from_resp(unseen, self.predict_proba(rows, params).T)
+        gains = free.score_rows(unseen, best) - self.score_rows(rows, params)
+        return float(gains @ rows.frequencies - constraints / 2)
 
     def points(self, data: Any) -> Points:
         return self._points(self._rows(data))

@@ -69,18 +69,6 @@ class Groups(NamedTuple):
         misfit = counts * (lumpy + np.log1p(skew**2) / 4) + 1e-9
         return cls(resp, mass, scores, skew, kurtosis, misfit)
 
-    @property
-    def are_evident(self) -> bool:
-        """Whether each group is one normal cluster, five standard deviations from every other.
-
-        Splitting one would then gain little, and merging two would lose much.
-        """
-        (k, p), counts = self.skew.shape, self.mass.sum(1, keepdims=True)
-        distances = (self.mass / counts) @ np.einsum("kpn,kpn->nk", self.scores, self.scores)
-        is_normal = counts * (self.skew**2 / 6 + (self.kurtosis - 3) ** 2 / 24) < 25
-        is_normal &= (self.kurtosis - self.skew**2 > 1.6) & (counts >= 20)
-        return bool(is_normal.all() and (distances[~np.eye(k, dtype=bool)] > p + 25).all())
-
 
 def changed(groups: Groups, size: int, rng: Generator) -> Array:
     """Split-and-merge moves, after Ueda, Nakano, Ghahramani and Hinton (2000).

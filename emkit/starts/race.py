@@ -15,10 +15,11 @@ from emkit.errors import DegenerateError
 from emkit.execution import Problem
 from emkit.posteriors.seeding import draw
 from emkit.starts import moves
+from emkit.starts.evidence import hits_needed
 from emkit.starts.field import Field
 from emkit.starts.single import points_of
 
-OPENING, COHORT, LEADERS = 48, 20, 4  # candidates, at an effort of 1
+SCOUTS, OPENING, COHORT, LEADERS = 5, 48, 20, 4  # candidates, at an effort of 1
 STEPS, MATURE = 6, 3  # passes in a heat, and heats before a candidate may lead
 SEQUENTIAL_STEPS = 16  # a chain takes longer to show its worth
 SAME, SETTLED = 0.2, 0.05  # in nats: the gap between twins, and the gain of one that has arrived
@@ -35,7 +36,8 @@ class Race:
     field : Field
         After `run`, the leaders, best first.
     reserve : list
-        The parameters of each sound candidate that has led, in case the later ones collapse.
+        Sound candidates to fall back on if the leaders collapse, the most promising last: each
+        that has led, after the calmest of each of the first heats.
     optima : list
         The objective, hits and parameters of each sound one seen to settle on the latest sample.
     is_easy : bool
@@ -48,19 +50,33 @@ class Race:
         self.effort, self.field = effort, Field.of(problem, [])
         self.reserve: list[Any] = []
         self.optima: list[tuple[float, int, Any]] = []
-        self.is_easy = False
+        self.is_easy, self._n_stats = False, 0
         self._points = functools.cache(lambda problem: moves.condensed(points_of(problem)))
 
+    def scout(self, problem: Problem) -> bool:
+        """Run a few candidates ahead, and say whether the best of them is evidently the answer."""
+        if not self._can_judge(problem):
+            return False
+        size = max(self._width(problem, SCOUTS), 4)
+        resp = moves.fresh(points_of(problem), problem.model.k, size, problem.rng)
+        scouts = Field.from_resp(problem, resp).advance(problem, STEPS + 2)
+        objective, gain, severity, *_ = scouts.standing
+        if severity.min(initial=1):
+            return False
+        i = np.lexsort((-objective, severity))[0]
+        heading_there = objective + 5 * gain > objective[i] - 0.5
+        self.field = scouts.take([i])
+        self.field.standing.hits[:] = hits = heading_there.sum() if gain[i] < 2 * SETTLED else 1
+        return bool(hits >= self._hits_needed(problem, scouts[i]))
+
     def open(self, problem: Problem) -> None:
-        if self._is_evident(problem, self.first):
-            self.field = Field.of(problem, [self.first])
-            return
         model, size = problem.model, self._width(problem, OPENING)
         # Distances between rows say little if the rows are not independent.
         n_inits = size // 2 if getattr(model, "sequential", False) else 1
         n_inits = n_inits if self.groups_rows else size
         inits = [model.init(problem.data, problem.rng) for _ in range(n_inits - 1)]
-        self.field = Field.of(problem, [self.first, *inits])
+        best_scout = [self.field[0]] if self.field else []
+        self.field = Field.of(problem, [self.first, *inits, *best_scout])
         if size > len(self.field):
             resp = moves.fresh(points_of(problem), model.k, size - len(self.field), problem.rng)
             self.field = self.field.join(Field.from_resp(problem, resp))
@@ -70,11 +86,16 @@ class Race:
         are still running finish."""
         size = self._width(problem, COHORT) if self.groups_rows and most else 0
         steps = SEQUENTIAL_STEPS if getattr(problem.model, "sequential", False) else STEPS
-        best, deadline, self.optima = -np.inf, most, []
+        best, deadline, needed, self.optima = -np.inf, most, np.inf, []
         for heat in range(1, most + 4 * MATURE):
             self.field = self.field.advance(problem, steps, best)
+            if heat <= MATURE and best == -np.inf and len(self.field) > LEADERS:
+                standing = self.field.standing
+                self.reserve.insert(
+                    0, self.field[np.lexsort((standing.gain, standing.severity))[0]]
+                )
             n_leaders = self._cull()
-            objective, gain, severity, age, *_ = self.field.standing
+            objective, gain, severity, age, hits, _ = self.field.standing
             problem.record.leader = self.field[0]
             for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1]:
                 if objective[i] > best + SAME and not severity[i]:
@@ -82,9 +103,10 @@ class Race:
                     best = objective[i]
                     deadline = min(heat + (patience // 4 if self.is_easy else patience), most)
                     self.reserve.append(self.field[i])
-                    if self._is_evident(problem, self.field[i]):
-                        self.field = self.field.take([i])
-                        return
+                    needed = self._hits_needed(problem, self.field[i])
+                if hits[i] >= needed and objective[i] >= best - SAME and not severity[i]:
+                    self.field = self.field.take([i])
+                    return
             if not size or heat > deadline:
                 if n_leaders == len(self.field) and gain[0] < SETTLED:
                     return
@@ -99,10 +121,14 @@ class Race:
     def groups(self, problem: Problem, params: Any, model: Any = None) -> moves.Groups:
         return moves.Groups.of(self._points(problem), problem.resp(params, model).T)
 
-    def _is_evident(self, problem: Problem, params: Any) -> bool:
-        if self.effort > 1 or not getattr(problem.model, "ellipsoidal", False):
-            return False
-        return self._points(problem).labels is None and self.groups(problem, params).are_evident
+    def _can_judge(self, problem: Problem) -> bool:
+        is_normal = getattr(problem.model, "ellipsoidal", False)
+        return is_normal and self.effort <= 1 and self._points(problem).labels is None
+
+    def _hits_needed(self, problem: Problem, params: Any) -> float:
+        if not self._can_judge(problem):
+            return np.inf
+        return hits_needed(problem, params, self.groups(problem, params))
 
     def _width(self, problem: Problem, usual: int) -> int:
         """Fewer candidates if they must take turns, or if a pass is costly; more if it is cheap."""
@@ -110,7 +136,8 @@ class Race:
         share = 1.0 if getattr(model, "broadcasts", False) else 0.25
         if not self.groups_rows:
             return math.ceil(usual * share * self.effort)
-        n_stats = tree.flatten(problem.e_step(self.first).stats).size
+        n_stats = self._n_stats or tree.flatten(problem.e_step(self.first).stats).size
+        self._n_stats = n_stats
         cost = len(model.points(problem.data).z) * (5 * model.k + n_stats / 12) + 30 * n_stats
         return math.ceil(usual * share * math.sqrt(self.effort) * min((COST / cost) ** 0.5, WIDEST))
 

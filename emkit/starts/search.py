@@ -50,8 +50,10 @@ class Search:
             return
         length = min(self.effort, self.effort**0.5)
         patience, most = PATIENCE * length, max(MOST, k) * length
-        race.open(stages[0])
-        for stage in stages:
+        is_evident = race.scout(stages[0])
+        if not is_evident:
+            race.open(stages[0])
+        for stage in stages[is_evident:]:
             race.run(stage, round(patience / len(stages)), round(most / len(stages)) if k else 0)
         if large is not problem:
             if enriched := with_misfits(problem, large, race.field[0]):

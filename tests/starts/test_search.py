@@ -158,7 +158,24 @@ def test_evident_clusters_end_the_search_at_the_optimum_of_a_long_one():
     x, _ = blobs([[0, 0], [12, 0], [0, 12]], [300, 100, 200])
     quick, long = (emkit.fit(GaussianMixture(3), x, start=Search(e), rng=0) for e in (1, 2))
     assert quick.loglik == pytest.approx(long.loglik, abs=1e-6)
-    assert quick.n_passes < 20 < long.n_passes
+    assert 10 * quick.n_passes < long.n_passes
+
+
+@pytest.mark.parametrize("covariance", ["full", "diag", "tied", "spherical"])
+def test_touching_clusters_that_several_starts_agree_on_end_the_search(covariance):
+    x, _ = blobs([[0, 0], [4, 0], [0, 4]], [300, 200, 250])
+    model = GaussianMixture(3, covariance)
+    quick, long = (emkit.fit(model, x, start=Search(e), rng=0) for e in (1, 2))
+    assert quick.loglik == pytest.approx(long.loglik, abs=1e-6)
+    assert 10 * quick.n_passes < long.n_passes
+
+
+def test_separate_normal_clusters_are_not_evident_if_the_structure_fits_one_badly():
+    x, truth = blobs([[0, 0], [6, 0], [0, 0]], [60, 60, 900])
+    x[truth == 2] = x[truth == 2] @ [[3, 3], [-0.1, 0.1]] + [30, 0]
+    model = GaussianMixture(3, "diag")
+    planted = emkit.fit(model, x, start=Partition(truth))
+    assert emkit.fit(model, x, rng=0).loglik > planted.loglik + 100
 
 
 def test_separate_groups_are_not_evident_while_one_holds_two_clusters():
