@@ -72,7 +72,7 @@ def ending(name, damage, number, path):
             return "refused by load"
         try:
             use(loaded, fit.data)
-        except (emkit.DataError, emkit.DegenerateError, emkit.MonotonicityError):
+        except emkit.DataError, emkit.DegenerateError, emkit.MonotonicityError:
             return "refused in use"
     return "works"
 

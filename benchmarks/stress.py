@@ -71,7 +71,7 @@ def judge(case):
     """How the case ends. Anything but a truthful status or a clear refusal raises."""
     try:
         fit = emkit.fit(case.model, case.data, **case.options, workers=1, warn=False)
-    except (emkit.DataError, emkit.DegenerateError):
+    except emkit.DataError, emkit.DegenerateError:
         return "refused"
     answers = [fit.loglik, emkit.tree.flatten(fit.params), fit.trace.objective]
     if case.kind != "plug-in":

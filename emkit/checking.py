@@ -99,7 +99,7 @@ def _fail(law: int, place: str, finding: str) -> NoReturn:
 def _copied(value: Any) -> Any:
     try:
         return copy.deepcopy(value)
-    except (TypeError, pickle.PicklingError):  # an open file, say
+    except TypeError, pickle.PicklingError:  # an open file, say
         return value
 
 

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+type Array = NDArray[np.float64]
 EPS = float(np.finfo(float).eps)
 LOG_2PI = float(np.log(2 * np.pi))
 SMALL = 16
@@ -52,7 +52,7 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
     lower = cholesky(covariances)
     log_det = 2 * np.add.reduce(np.log(diagonal(lower)), -1)
     # Inverting the upper factor needs no pivoting, so the columns' units cannot matter.
-    return cast(Array, np.linalg.inv(lower.mT).mT), log_det
+    return np.linalg.inv(lower.mT).mT, log_det
 
 
 def _are_many(matrices: Array, per_column: int) -> bool:

@@ -6,7 +6,7 @@ missing when that feature is asked for.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -14,15 +14,11 @@ from numpy.typing import NDArray
 
 from emkit.errors import MissingMethodError
 
-Array = NDArray[np.float64]
-D = TypeVar("D", contravariant=True)  # data
-P = TypeVar("P")  # parameters
-S = TypeVar("S")  # statistics
-Z = TypeVar("Z")  # the latent variables, or their expectation
+type Array = NDArray[np.float64]
 
 
-class LatentModel(Protocol[D, P, S]):
-    """A latent-variable model. Parameters and statistics are trees (see `emkit.tree`)."""
+class LatentModel[D, P, S](Protocol):
+    """A latent-variable model of data D. Parameters P and statistics S are `emkit.tree`s."""
 
     def init(self, data: D, rng: Generator) -> P:
         """Random valid parameters."""
@@ -37,7 +33,7 @@ class LatentModel(Protocol[D, P, S]):
         """Q, the expected complete-data log-likelihood. Terms free of `params` may be dropped."""
 
 
-class Posterior(Protocol[Z]):
+class Posterior[Z](Protocol):
     """The distribution of the latent variables z given the data x. It buys CEM, SEM and more.
 
     A model exposes it as `posterior(data, params)`.
@@ -210,7 +206,7 @@ class Clustering(Protocol):
         """The responsibilities, shape (n, k)."""
 
 
-class Family(Protocol[P, S]):
+class Family[P, S](Protocol):
     """The k components of a mixture or a hidden Markov model. `rows` is an `emkit.Rows`."""
 
     def init(self, rows: Any, k: int) -> P:
@@ -227,7 +223,7 @@ class Family(Protocol[P, S]):
     def complete_loglik(self, stats: S, params: P) -> Any: ...
 
 
-class ExponentialFamily(Protocol[P]):
+class ExponentialFamily[P](Protocol):
     """The short way to a `Family`: log-density = natural(params) @ features(rows) + log_base(rows).
 
     `log_base`, shape (n,), is optional.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
+lazy import pandas
 
 from emkit import tree
 from emkit.errors import MissingMethodError
@@ -49,8 +50,6 @@ class Tabular:
 
     def to_frame(self) -> Any:
         """The table as a pandas data frame."""
-        import pandas
-
         return pandas.DataFrame(self.to_dict())
 
     def __repr__(self) -> str:
@@ -192,7 +191,9 @@ def align(rows: Sequence[Sequence[str]]) -> list[str]:
     rows = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        "  ".join(
+            [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)]
+        ).rstrip()
         for row in rows
     ]
 

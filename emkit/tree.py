@@ -9,13 +9,11 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
@@ -61,7 +59,7 @@ def fields(cls: type) -> dict[str, Any]:
     return {name: {} for name in getattr(cls, "_fields", ())}
 
 
-def map(function: Callable[..., Any], tree: T, *others: T) -> T:
+def map[T](function: Callable[..., Any], tree: T, *others: T) -> T:
     """Apply `function` to the matching leaves of several trees. The frame is the first tree's."""
     node: Any = tree
     rest: tuple[Any, ...] = others
@@ -118,7 +116,7 @@ def flatten(tree: Any) -> NDArray[np.float64]:
     return np.concatenate([np.empty(0), *leaves(tree)], axis=None)
 
 
-def unflatten(like: T, vector: NDArray[np.float64]) -> T:
+def unflatten[T](like: T, vector: NDArray[np.float64]) -> T:
     """The inverse of `flatten`, for trees that are shaped as `like` is."""
     end = 0
 
@@ -130,21 +128,21 @@ def unflatten(like: T, vector: NDArray[np.float64]) -> T:
     return map(fill, like)
 
 
-def add(first: T, second: T) -> T:
+def add[T](first: T, second: T) -> T:
     return map(operator.add, first, second)
 
 
-def blend(first: T, second: T, share: Any) -> T:
+def blend[T](first: T, second: T, share: Any) -> T:
     """(1 - share) first + share second."""
     return map(lambda a, b: a + share * (b - a), first, second)
 
 
-def stack(trees: Sequence[T]) -> T:
+def stack[T](trees: Sequence[T]) -> T:
     """One tree whose leaves have a new first axis."""
     return map(lambda *group: np.array(group), *trees)
 
 
-def take(tree: T, index: Any) -> T:
+def take[T](tree: T, index: Any) -> T:
     """Index the first axis of every leaf."""
     return map(lambda leaf: leaf[index], tree)
 

@@ -27,7 +27,7 @@ class Layout:
     labels: dict[str, Any] = attrs.Factory(dict)  # by axis, or by a part's path and axis
 
     @classmethod
-    def of(cls, rows: Rows, redundant: dict[int, str]) -> "Layout":
+    def of(cls, rows: Rows, redundant: dict[int, str]) -> Layout:
         """The layout of `rows`, less the `redundant` columns, each of which has its reason."""
         if not 1e-3 <= rows.n_units <= 1e18:  # tolerances are in nats, and draws in 64 bits
             raise DataError(

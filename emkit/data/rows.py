@@ -1,7 +1,7 @@
 """Independent rows, with their weights, labels, trials and covariates."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -11,8 +11,8 @@ from emkit.data import tables
 from emkit.data.stored import is_stored
 from emkit.errors import DataError
 from emkit.protocols import Array
+lazy from emkit.data.unread import UnreadRows  # a subclass of Rows
 
-T = TypeVar("T")
 PER_ROW = ("x", "weights", "labels", "trials", "covariates")
 MEMO_BYTES = 48 << 20  # the most that one remembered array may take over all the rows
 
@@ -40,10 +40,8 @@ class Rows:
         What the family's `survey` learned from the training data.
     """
 
-    def __new__(cls, x: Any = None, **extras: Any) -> "Rows":
+    def __new__(cls, x: Any = None, **extras: Any) -> Rows:
         if is_stored(x) or is_stored(extras.get("covariates")):
-            from emkit.data.unread import UnreadRows  # a subclass, so it cannot be imported above
-
             return object.__new__(UnreadRows)
         return object.__new__(cls)
 
@@ -203,7 +201,7 @@ class Rows:
         index, counts = np.unique(drawn, return_counts=True)
         return self.take(index).replace(weights=counts.astype(float))
 
-    def memo(self, name: str, build: Callable[[Self], T]) -> T:
+    def memo[T](self, name: str, build: Callable[[Self], T]) -> T:
         """`build(self)`, remembered between passes if the whole table's would be small."""
         value: T | None = self._memo.get(name)
         if value is None:

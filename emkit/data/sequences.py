@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,6 @@ from emkit.data.restoring import Origin, restore
 from emkit.data.rows import Rows, as_rows
 from emkit.errors import DataError
 from emkit.protocols import Array
-
-T = TypeVar("T")
 
 
 class Sequences:
@@ -125,7 +123,7 @@ class Sequences:
             tables.append(restore(rows.replace(_origin=Origin(item, index, given)), part))
         return tables
 
-    def checked(self, check: Callable[[Rows], T]) -> T:
+    def checked[T](self, check: Callable[[Rows], T]) -> T:
         """`check(rows)`. If it refuses a cell, the `DataError` names the sequence and its row."""
         try:
             return check(self.rows)
@@ -152,7 +150,7 @@ def as_sequences(data: Any) -> Sequences:
     return sequences
 
 
-def _naming(i: int, function: Callable[..., T], *arguments: Any) -> T:
+def _naming[T](i: int, function: Callable[..., T], *arguments: Any) -> T:
     try:
         return function(*arguments)
     except DataError as error:

@@ -8,7 +8,7 @@ import numpy as np
 from emkit.errors import DataError
 from emkit.protocols import Array
 
-Levels = dict[int, tuple[str, ...]]
+type Levels = dict[int, tuple[str, ...]]
 
 
 class Table(NamedTuple):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.linalg import qr
 
 from emkit.data.rows import Rows
 from emkit.protocols import Array
 
-Index = NDArray[np.intp]
+type Index = NDArray[np.intp]
 EVEN = 2048  # the size of the `Rows.thinned` sample from which surveys estimate
 MOST_VALUES = 10_000  # a column with more distinct values than this holds no categories
 
@@ -96,11 +97,9 @@ class Plane(NamedTuple):
 
     def find_witnesses(self, rows: Rows) -> Index:
         """The rows that leave the plane furthest, in as many directions as it can be left."""
-        from scipy.linalg import qr
-
         cells = rows.cells
         offsets = np.where(_complete(rows, cells)[:, None], (cells - self.origin) @ self.normals, 0)
-        pivots: Any = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
+        pivots: Index = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
         return np.sort(pivots[: self.normals.shape[1]])
 
 

@@ -14,7 +14,7 @@ from emkit.protocols import Flaw, Posterior, require
 
 __all__ = ["FATAL", "Limits", "Problem", "Record", "Run", "Status", "Step", "computing", "severity"]
 
-Completion = Callable[[Posterior[Any], Generator], tuple[Any, Any]]
+type Completion = Callable[[Posterior[Any], Generator], tuple[Any, Any]]
 
 # What to undo when the work on a model is over.
 cleanup: contextvars.ContextVar[contextlib.ExitStack | None]
@@ -59,11 +59,11 @@ class Problem:
             self._units = self.total(lambda part, _: part.model.n_units(part.data))
         return self._units
 
-    def on(self, data: Any) -> "Problem":
+    def on(self, data: Any) -> Problem:
         """The same problem on other data in memory, read as this problem's was."""
         return self.holding(prepare(self.model, data, self.layout))
 
-    def holding(self, prepared: Any) -> "Problem":
+    def holding(self, prepared: Any) -> Problem:
         """The same problem on data in memory that is prepared already."""
         other = object.__new__(Problem)
         other.model, other.rng, other.layout = self.model, self.rng, self.layout
@@ -71,11 +71,11 @@ class Problem:
         other._hold(prepared)
         return other
 
-    def in_memory(self, purpose: str) -> "Problem":
+    def in_memory(self, purpose: str) -> Problem:
         """The problem with all its rows in `data`, for a `purpose` that can do with no less."""
         return self
 
-    def subsample(self, size: int) -> "Problem":
+    def subsample(self, size: int) -> Problem:
         """The same problem, in memory, on about `size` random units, if they can be drawn."""
         if not hasattr(self.model, "subsample"):
             return self
@@ -94,7 +94,7 @@ class Problem:
             self._chunks[size] = list(chunks)
         return self._chunks[size]
 
-    def total(self, function: Callable[["Problem", int], Any], add: Any = add_all) -> Any:
+    def total(self, function: Callable[[Problem, int], Any], add: Any = add_all) -> Any:
         """The sum of `function(part, first)` over problems in memory that hold all the data
         between them. `first` is the number of the part's first row, and `add` sums a list."""
         return function(self, 0)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 DELAY = 2.0  # seconds
 
 
@@ -34,8 +36,6 @@ def progress_bar(
         elif time.monotonic() >= due:
             due = float("inf")
             if importlib.util.find_spec("tqdm"):
-                from tqdm.auto import tqdm
-
                 bar = tqdm(desc="emkit", unit=f" {unit}", total=total, initial=count, leave=False)
 
     try:

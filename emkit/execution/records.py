@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.protocols import Array, Flaw
 
-Status = Literal["converged", "max_iter", "degenerate", "interrupted"]
+type Status = Literal["converged", "max_iter", "degenerate", "interrupted"]
 
 
 class Step(NamedTuple):

@@ -5,22 +5,19 @@ import contextvars
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from emkit import tree
 from emkit.execution import blas, heap
 
-C = TypeVar("C")
-R = TypeVar("R")
-
 WAVE = 64  # chunks whose results are held at once while summing
 _team: contextvars.ContextVar[tuple[ThreadPoolExecutor, int] | None]
 _team = contextvars.ContextVar("team", default=None)
 
 
-def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
+def map_chunks[C, R](function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
     """`function` of each chunk, in order, on the threads of the enclosing `threads` block."""
     team = _team.get()
     if team is None or len(chunks) == 1:
@@ -63,7 +60,7 @@ def map_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
     return results
 
 
-def fold_chunks(
+def fold_chunks[C, R](
     function: Callable[[C], R],
     chunks: Sequence[C],
     combine: Callable[[list[R]], R],
@@ -76,12 +73,12 @@ def fold_chunks(
     return parts[0]
 
 
-def sum_chunks(function: Callable[[C], R], chunks: Sequence[C]) -> R:
+def sum_chunks[C, R](function: Callable[[C], R], chunks: Sequence[C]) -> R:
     """The sum of `function`'s trees."""
     return function(chunks[0]) if len(chunks) == 1 else fold_chunks(function, chunks, add_all)
 
 
-def add_all(trees: list[R]) -> R:
+def add_all[R](trees: list[R]) -> R:
     return tree.map(lambda *terms: sum(terms[1:], terms[0]), *trees)
 
 
@@ -91,9 +88,7 @@ def threads(workers: int | None) -> Iterator[None]:
 
     BLAS is held even for one worker, since its own thread count changes its rounding.
     """
-    if workers is None:
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        workers = min(len(cores) if cores else os.cpu_count() or 1, 8)
+    workers = workers or min(os.process_cpu_count() or 1, 8)
     with blas.one_thread(), heap.kept(), ThreadPoolExecutor(max(workers - 1, 1)) as pool:
         token = _team.set((pool, workers) if workers > 1 else None)
         try:

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from emkit import tree
 from emkit.data import Rows
@@ -18,7 +19,7 @@ from emkit.families.options import Fixed, fixed_field
 from emkit.families.shares import Shares
 from emkit.protocols import Array
 
-Categories = tuple[tuple[Any, ...], ...]
+type Categories = tuple[tuple[Any, ...], ...]
 DENSE = 24  # categories a column, up to which dense products beat sparse ones
 MOST_PADDING = 50_000  # zeros in one component's probs
 MOST_POINTS = 32  # categories of one column that a start tells apart exactly
@@ -69,7 +70,7 @@ class Categorical(Shares):
     def axis_labels(self, rows: Rows) -> dict[str, Any]:
         if len(set(rows.frame)) > 1:  # no one heading fits, so each column lists its own
             listed = (", ".join(map(str, c[:8])) + ", ..." * (len(c) > 8) for c in rows.frame)
-            return {"column": tuple(map("{} ({})".format, rows.columns, listed))}
+            return {"column": tuple(map("{} ({})".format, rows.columns, listed, strict=True))}
         return {"category" if len(rows.frame) > 1 else "column": rows.frame[0]}
 
     def check(self, rows: Rows) -> None:
@@ -177,8 +178,6 @@ def _bits(rows: Rows) -> NDArray[np.bool_]:
 
 
 def _sparse(rows: Rows) -> Any:
-    from scipy.sparse import csr_array
-
     codes, ends = _codes(rows).T, np.cumsum([0, *map(len, rows.frame)])
     starts = np.arange(0, codes.size + 1, codes.shape[1])
     entries = 1.0 * (codes >= 0).ravel(), (codes.clip(0) + ends[:-1]).ravel(), starts

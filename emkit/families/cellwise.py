@@ -187,7 +187,7 @@ class Cellwise:
             return [np.ascontiguousarray(part) for part in parts]
         if rows.can_remember(cells) and getattr(self, "discrete", False):
             packed = [np.ascontiguousarray(part, np.uint8) for part in parts]
-            if all(map(np.array_equal, packed, parts)):
+            if all(map(np.array_equal, packed, parts, strict=True)):
                 return packed
         return parts
 

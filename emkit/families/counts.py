@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.special import gammaln
 
 from emkit import tree
 from emkit.data import Rows
@@ -28,8 +29,6 @@ def not_counts(x: Array) -> NDArray[np.bool_]:
 
 
 def log_factorial(counts: Any) -> Any:
-    from scipy.special import gammaln
-
     top = np.max(counts)
     if top < np.size(counts) // 4:  # looking up is five times quicker
         return gammaln(np.arange(1, top + 2))[counts.astype(np.intp)]

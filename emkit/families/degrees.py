@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import digamma, gammaln, zeta
 
 from emkit.protocols import Array
 
@@ -10,8 +11,6 @@ FEWEST, MOST = 0.1, 200.0  # light tails would send nu to infinity, ever more sl
 
 def log_peak_ratio(nu: Array, p: NDArray[np.intp]) -> Array:
     """log(t / Gaussian) at the centre, for `nu` (..., 1) and each row's dimension `p`."""
-    from scipy.special import gammaln
-
     half = np.arange(p.min(), p.max() + 1) / 2
     ratios = gammaln(nu / 2 + half) - gammaln(nu / 2) - half * np.log(nu / 2)
     by_row: Array = ratios.take(p - p.min(), -1)
@@ -23,8 +22,6 @@ def complete_loglik(counts: Array, unevenness: Array, nu: Array) -> Array:
 
     Here h(a) = log Gamma(a) - a log a + a.
     """
-    from scipy.special import gammaln
-
     a, weights = _terms(counts)
     a = a + nu[..., None] / 2
     q: Array = np.vecdot(weights, gammaln(a) - a * (np.log(a) - 1)) - unevenness * nu / 2
@@ -36,8 +33,6 @@ def estimate(counts: Array, unevenness: Array, nu: Array) -> Array:
 
     On logarithmic scales the equation is nearly a straight line, so a few steps are enough.
     """
-    from scipy.special import digamma, zeta
-
     halves, weights = _terms(counts)
     target = np.maximum(unevenness, 1e-300)
     for _ in range(20):

@@ -1,7 +1,7 @@
 """Parameters held at given values, and what else the built-in families share."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.protocols import Array
 
-P = TypeVar("P")
-Fixed = dict[str, Any] | None
+type Fixed = dict[str, Any] | None
 
 
 def fixed_field(params: type, *names: str) -> Any:
@@ -48,7 +47,7 @@ def fixed_field(params: type, *names: str) -> Any:
 def numbers(value: Any, what: str) -> Array:
     try:
         return np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{what} must be a number or an array of them, not {value!r}.") from None
 
 
@@ -76,7 +75,7 @@ def free(fixed: Fixed, name: str, like: Array) -> NDArray[np.bool_]:
     return np.isnan(held(fixed, name, like))
 
 
-def hold(fixed: Fixed, params: P) -> P:
+def hold[P](fixed: Fixed, params: P) -> P:
     """`params` with the fixed values put in.
 
     That is the constrained maximum only if the other entries were estimated given those values.

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.special import digamma, gammaln, zeta
 
 from emkit import linalg, tree
 from emkit.data import Rows
@@ -128,8 +129,6 @@ class Gamma(Cellwise):
         return x, np.log(x)
 
     def natural(self, params: GammaParams) -> tuple[Array, Array, Array]:
-        from scipy.special import gammaln
-
         shapes, rates = params.shapes, params.rates
         return shapes * np.log(rates) - gammaln(shapes), -rates, shapes - 1
 
@@ -144,8 +143,6 @@ class Gamma(Cellwise):
 
         Q is concave, so the root is unique. Newton's method on log(shape) finds it.
         """
-        from scipy.special import digamma, zeta
-
         size, total, logs = sums
         size, total, mean_log = abs(size) + 1e-300, abs(total) + 1e-300, logs / (size + 1e-300)
         gap = np.maximum(abs(np.log(total / size) - mean_log), 0.1 / MAX_SHAPE)

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+lazy from scipy.special import betaln, gammaln
 
 from emkit.families.kernel import log_probability, proportions
 from emkit.families.options import setting, spread
@@ -59,8 +60,6 @@ class Beta:
     b: Any = _number(1, 2.0)
 
     def log_density(self, probs: Array) -> Any:
-        from scipy.special import betaln
-
         a, b = np.asarray(self.a), np.asarray(self.b)
         kernel = (a - 1) * log_probability(probs) + (b - 1) * log_probability(1 - probs)
         return kernel - betaln(a, b)
@@ -74,8 +73,6 @@ class GammaPrior:
     rate: Any = _number(0, above=True)
 
     def log_density(self, rates: Array) -> Any:
-        from scipy.special import gammaln
-
         a, b = np.asarray(self.shape), np.asarray(self.rate)
         return (a - 1) * log_probability(rates) - b * rates + a * np.log(b) - gammaln(a)
 
@@ -88,8 +85,6 @@ class Dirichlet:
 
     def log_density(self, shares: Array, free: Any = True) -> Any:
         """Along the last axis. If only some shares are `free`, the density of their split."""
-        from scipy.special import gammaln
-
         free = np.broadcast_to(free, shares.shape)
         alpha = np.where(free, self.alpha, 1.0)
         kernel = (alpha - 1) * log_probability(proportions(shares * free)) - gammaln(alpha)

@@ -17,7 +17,7 @@ from emkit.families.composite import Composite, draw
 from emkit.families.kernel import as_family
 from emkit.protocols import Array, require
 
-Columns = tuple[str | int, ...]
+type Columns = tuple[str | int, ...]
 
 
 def _columns(given: Any) -> Columns:

@@ -7,14 +7,13 @@ Binomial, multinomial and gamma densities cancel alike, and each is a ratio of P
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import gammaln, xlogy
 
 LARGE = 1e6  # the count at which the usual formula starts to lose more than 1e-9
 
 
 def log_poisson(count: Any, mean: Any) -> Any:
     """log(mean^count exp(-mean) / count!), for any real count from 0 up."""
-    from scipy.special import gammaln, xlogy
-
     n, mean = np.maximum(count, 1e3), mean + 1e-300
     excess = (mean - n) / n
     log_ratio = np.where(excess > -0.5, np.log1p(np.maximum(excess, -0.5)), np.log(mean / n))

@@ -56,6 +56,6 @@ class Shares:
         if (held := self._held(params)) is not None:
             priors.check_shares(held, "probs")
 
-    def _estimate(self, counts: Array, params: options.P) -> options.P:
+    def _estimate[P](self, counts: Array, params: P) -> P:
         probs = priors.simplex(counts, self.prior, self._held(params))
         return attrs.evolve(params, probs=probs)  # type: ignore[misc]

@@ -39,7 +39,7 @@ class StudentTParams:
     prior: Any = tree.static(default=None, kw_only=True, repr=False)
 
     @classmethod
-    def of(cls, normal: GaussianParams, dfs: Array) -> "StudentTParams":
+    def of(cls, normal: GaussianParams, dfs: Array) -> StudentTParams:
         return cls(normal.means, normal.covariances, dfs, prior=normal.prior)
 
     @property
@@ -206,7 +206,7 @@ class StudentT:
     def exchangeable(self) -> bool:
         return self._normal.exchangeable and np.ndim(self.df) == 0
 
-    def simplest(self, n_columns: int) -> "StudentT":
+    def simplest(self, n_columns: int) -> StudentT:
         return attrs.evolve(self, covariance=self._normal.simplest(n_columns).covariance)
 
     def sketch(self, rows: Rows, blank: StudentTParams, resp: Array) -> StudentTParams:

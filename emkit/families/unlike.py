@@ -16,7 +16,7 @@ from emkit.families.composite import Composite, draw
 from emkit.families.kernel import as_family
 from emkit.protocols import Array, Flaw, require
 
-Mask = NDArray[np.bool_]
+type Mask = NDArray[np.bool_]
 
 
 @attrs.frozen(slots=False, repr=False)
@@ -72,7 +72,7 @@ class Unlike(Composite):
     @functools.cached_property
     def _slices(self) -> list[slice]:
         starts = np.cumsum([0, *self._sizes(0)[:-1]]).tolist()
-        return list(map(slice, starts, [*starts[1:], None]))
+        return list(map(slice, starts, [*starts[1:], None], strict=True))
 
     def _masks(self, rows: Rows) -> list[Mask]:
         """The rows that each part cannot produce. A density gives an atom no probability."""
@@ -91,7 +91,7 @@ class Unlike(Composite):
             return rows.replace(x=x, frame=frame)
 
         frames = rows.frame or [None] * len(self.families)
-        views = rows.memo("views", lambda _: list(map(view, self._families, frames)))
+        views = rows.memo("views", lambda _: list(map(view, self._families, frames, strict=True)))
         return list(zip(self._families, views, self._sizes(k), strict=True))
 
     def _pairs(self, params: Any) -> list[tuple[Any, Any]]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from emkit import tree
 from emkit.errors import DegenerateError
@@ -112,8 +113,6 @@ class Chart:
 
     def basis(self, n_params: int | None) -> Array:
         """Shape (m, p): column i moves the i-th free parameter, and those that depend on it."""
-        from scipy.linalg import qr
-
         moves = [move for trial in self._trials() if (move := self._move(*trial))]
         if self.brink.any():
             trials = [trial for trial in self._joint_trials(moves) if trial.any()]

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from emkit import fitting
 from emkit.execution.progress import progress_bar
 from emkit.result import Fit
-
-J = TypeVar("J")
-R = TypeVar("R")
 
 BATCHES = 100
 
@@ -24,7 +21,7 @@ class Pool:
             raise TypeError(f"executor must be such as ProcessPoolExecutor(4), not {executor!r}.")
         self.executor, self.tick, self.n_done = executor, tick, 0
 
-    def map(self, function: Callable[[J], R], jobs: Sequence[J]) -> list[R]:
+    def map[J, R](self, function: Callable[[J], R], jobs: Sequence[J]) -> list[R]:
         """`function` of each job, in order. A job is one fit, or a `range` of them."""
         futures: list[Future[R]] = []
         try:
@@ -42,7 +39,7 @@ class Pool:
                 future.cancel()
 
 
-def run_batched(
+def run_batched[R](
     function: Callable[[range], list[R]], n: int, executor: Executor | None, progress: bool | None
 ) -> list[R]:
     """The results for 0 to n - 1, in batches that share the cost of sending and reading data."""

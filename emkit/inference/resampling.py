@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.optimize import linear_sum_assignment
 
 from emkit import report, tree
 from emkit.algorithms import Algorithm
@@ -27,7 +28,7 @@ from emkit.result import Fit
 from emkit.runner import climb
 from emkit.sizes import whole_number
 
-Resample = Literal["rows"] | Callable[[Any, Generator], Any] | None
+type Resample = Literal["rows"] | Callable[[Any, Generator], Any] | None
 MATCHED_ROWS = 2000  # enough to tell which component is which
 
 
@@ -186,8 +187,6 @@ def _aligner(problem: Problem, reference: Any) -> Any:
     can = hasattr(model, "permute") and hasattr(model, "predict_proba")
     if not can or (hasattr(model, "order") and model.order(data, reference) is None):
         return lambda params: params
-    from scipy.optimize import linear_sum_assignment
-
     weights = getattr(data, "weights", None)
     claims = problem.resp(reference).T * (1 if weights is None else weights)
 

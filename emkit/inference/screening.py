@@ -16,7 +16,7 @@ from emkit.inference.glance import Glance, Slowed
 MARGIN = 10.0  # of the criterion: "very strong" evidence (Kass and Raftery, 1995)
 UNFINISHED = "This is a quick look by `select`. For the maximum, call emkit.fit(model, data)."
 
-Judge = Callable[[list[tuple[Any, dict[str, Any]]]], list[Candidate]]
+type Judge = Callable[[list[tuple[Any, dict[str, Any]]]], list[Candidate]]
 
 
 def in_two_stages(run: Judge, models: list[Any]) -> list[Candidate]:

@@ -15,7 +15,7 @@ from emkit.errors import DataError
 from emkit.execution import Problem
 from emkit.protocols import require
 
-Counts = NDArray[np.int64]
+type Counts = NDArray[np.int64]
 
 
 class Units(NamedTuple):
@@ -35,7 +35,7 @@ class Units(NamedTuple):
         if not n <= left.sum() < 1e9:  # NumPy's limit for drawing without replacement
             raise DataError(f"{n} folds need from {n} to 1e9 units; the data has {left.sum()}.")
         for remaining in range(n, 0, -1):
-            parts.append(rng.multivariate_hypergeometric(left, left.sum() // remaining))
+            parts.append(rng.multivariate_hypergeometric(left, int(left.sum()) // remaining))
             left = left - parts[-1]
         return parts
 

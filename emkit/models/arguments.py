@@ -33,7 +33,7 @@ def read_start(template: Any, start: Any) -> Any:
 def _shaped(path: str, value: Any, like: Any, metadata: Any) -> Array:
     try:
         array: Array = np.asarray(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"start: {path} must be numbers of shape {np.shape(like)}.") from None
     if np.squeeze(array).shape != np.squeeze(like).shape:
         raise DataError(f"start: {path} has shape {array.shape}; it must be {np.shape(like)}.")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+lazy from scipy.optimize import minimize_scalar
 
 from emkit.conclusion import SAME_OPTIMUM
 from emkit.execution import Problem
@@ -17,7 +18,7 @@ from emkit.result import Fit
 from emkit.theory.entries import find, value_of, with_value
 from emkit.theory.tables import iterates
 
-Span = tuple[float, float]
+type Span = tuple[float, float]
 
 
 def bounds(
@@ -99,8 +100,6 @@ def _mark(ax: Axes, i: int, touch: Span, peak: Span, above: float) -> None:
 
 
 def _peak(function: Callable[[float], float], grid: Array, values: Array) -> float:
-    from scipy.optimize import minimize_scalar
-
     best = int(np.nanargmax(values))
     near = grid[max(best - 1, 0) : best + 2] - grid[best]
     found = minimize_scalar(
@@ -203,7 +202,7 @@ def _valid(function: Callable[..., Any], *arguments: Any) -> float:
     """The function's value, or NaN, which leaves a gap, where the parameters are not valid."""
     try:
         value = float(function(*arguments))
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         return np.nan
     return value if np.isfinite(value) else np.nan
 

@@ -41,14 +41,14 @@ class Field:
     standing: Standing
 
     @classmethod
-    def of(cls, problem: Problem, candidates: Sequence[Any]) -> "Field":
+    def of(cls, problem: Problem, candidates: Sequence[Any]) -> Field:
         stacked = bool(candidates) and getattr(problem.model, "broadcasts", False)
         return cls(
             tree.stack(candidates) if stacked else candidates, stacked, _new(len(candidates))
         )
 
     @classmethod
-    def from_resp(cls, problem: Problem, resp: NDArray[Any]) -> "Field":
+    def from_resp(cls, problem: Problem, resp: NDArray[Any]) -> Field:
         """A candidate for each grouping in `resp`, shape (b, k, n)."""
         model, candidates = problem.model, []
 
@@ -70,18 +70,18 @@ class Field:
     def __getitem__(self, i: int) -> Any:
         return tree.take(self.params, i) if self.stacked else self.params[i]
 
-    def take(self, index: Sequence[int]) -> "Field":
+    def take(self, index: Sequence[int]) -> Field:
         rows = np.array(index, np.intp)
         params = tree.take(self.params, rows) if self.stacked else [self.params[i] for i in index]
         return Field(params, self.stacked, tree.take(self.standing, rows))
 
-    def join(self, other: "Field") -> "Field":
+    def join(self, other: Field) -> Field:
         if not (self and other):
             return self or other
         params = _join(self.params, other.params) if self.stacked else self.params + other.params
         return Field(params, self.stacked, _join(self.standing, other.standing))
 
-    def advance(self, problem: Problem, n_passes: int, best: float = -np.inf) -> "Field":
+    def advance(self, problem: Problem, n_passes: int, best: float = -np.inf) -> Field:
         """The field after one heat, less the candidates that could not start. A batch stops early
         if all have settled, or are too slow ever to reach `best`."""
         before, _, _, age, hits, _ = self.standing

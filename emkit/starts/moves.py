@@ -50,7 +50,7 @@ class Groups(NamedTuple):
     misfit: Array  # (k, p): how far from normal the scores are, in nats
 
     @classmethod
-    def of(cls, points: Points, resp: Array) -> "Groups":
+    def of(cls, points: Points, resp: Array) -> Groups:
         resp = np.ascontiguousarray(resp) + 1e-30
         mass = resp * points.weights
         counts = mass.sum(1, keepdims=True) + 1e-300

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.cluster.hierarchy import fcluster, linkage
 
 from emkit.data import Rows
 from emkit.errors import DataError
@@ -109,8 +110,6 @@ class Hierarchical:
     size: int = 2000
 
     def propose(self, problem: Problem) -> Iterator[Any]:
-        from scipy.cluster.hierarchy import fcluster, linkage
-
         problem = problem.subsample(self.size)
         z, weights, _ = points_of(problem)
         counted, labels = weights > 0, np.zeros(len(z), int)

@@ -65,7 +65,7 @@ def read(path: Any) -> tuple[Any, memoryview]:
     end = body.find(b"\n", 0, MOST_JSON + 1)
     try:
         header = json.loads(body[: max(end, 0)])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise damaged(path, "its header cannot be read") from None
     return header, memoryview(body)[end + 1 :]
 

@@ -111,7 +111,7 @@ def _assemble(model: Any, parts: dict[str, Any]) -> Fit:
             "trace": [np.ndarray(ndim=1), np.ndarray(ndim=1), list() | None] as trace,
             "optima": list(optima),
             "chain": [list(), _, _, int()] | None as chain,
-        } if status in get_args(Status) and seed >= 0:
+        } if status in get_args(Status.__value__) and seed >= 0:
             parts |= {
                 "trace": Trace(*trace),
                 "optima": [Optimum(*optimum) for optimum in optima],

@@ -61,7 +61,7 @@ class Expectation:
         with computing(self.problem.model):
             return self.problem.m_step(self.stats, self.params)
 
-    def e_step(self, params: Any) -> "Expectation":
+    def e_step(self, params: Any) -> Expectation:
         """Another E-step on the same data."""
         return Expectation(self.problem, _admit(self.problem, params))
 

@@ -9,6 +9,9 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+lazy import pandas as pd
+lazy from dask.dataframe import from_delayed
+lazy from dask.dataframe.utils import make_meta
 
 from emkit.data import blocks
 from emkit.data.stored import is_dask
@@ -63,8 +66,6 @@ class Partitions(Series):
         """A lazy Dask collection, partitioned as the data is."""
         answer = functools.partial(_map, function, self.tabular)
         if self._frame is not None and (hasattr(like, "iloc") or np.ndim(like) == 1):
-            from dask.dataframe.utils import make_meta
-
             # Only what is built on the frame's own expression is sure to line up with it later.
             column = functools.partial(_column, answer, like)
             return self._frame.map_partitions(column, meta=column(make_meta(self._frame)))
@@ -78,8 +79,6 @@ class Partitions(Series):
                 raise DataError("On Dask, the model's answer must be one array or data frame.")
             return self.map(function, blocks.take(like, np.arange(0)))
         if hasattr(like, "iloc"):
-            from dask.dataframe import from_delayed
-
             return from_delayed(results, meta=like, verify_meta=False)
         arrays = [
             da.from_delayed(result, (size, *like.shape[1:]), meta=like)
@@ -187,7 +186,5 @@ def _map(function: Any, tabular: bool, part: Any, first: Any, number: int, like:
 
 
 def _column(answer: Any, like: Any, part: Any, partition_info: Any = None) -> Any:
-    import pandas as pd
-
     result = answer(part, np.nan, partition_info and partition_info["number"], like)
     return result if hasattr(result, "iloc") else pd.Series(result, index=part.index)

@@ -12,6 +12,7 @@ from emkit.data.unread import UnreadRows
 from emkit.errors import DataError
 from emkit.execution.large.source import Batch, Series, Source
 from emkit.protocols import require
+lazy from emkit.execution.large.cluster import Partitions
 
 ONE_SHOT = (
     "An iterator can be read only once, and this needs many passes. Pass emkit.Batches(function), "
@@ -66,8 +67,6 @@ def source_of(model: Any, data: Any, once: bool = False) -> Source | None:
     if isinstance(data, Iterator) and not once:
         raise DataError(ONE_SHOT)
     if is_dask(table):
-        from emkit.execution.large.cluster import Partitions
-
         require_cuttable(model, "A Dask collection")
         return Partitions(data, tabular)
     if isinstance(data, Batches | Iterator) or (tabular and _holds_batches(data)):

@@ -55,7 +55,9 @@ def estimate(
         cayley = np.linalg.solve(identity - half, identity + half)
         trial = view(here.axes @ cayley[..., None, :, :])
         better = trial.cost <= here.cost + 1e-15 * (d + abs(here.cost))
-        here = trial if better.all() else View(*map(_choose, [better] * 4, trial, here))
+        here = (
+            trial if better.all() else View(*map(_choose, [better] * 4, trial, here, strict=True))
+        )
         if (length := np.where(better, np.minimum(2 * length, 1), length / 3)).max() < 1e-3:
             break  # rounding hides whatever is left to gain
     return compose(here.variances, here.axes)

@@ -75,7 +75,7 @@ class Gaussian:
             return structure
         return STRUCTURES[structure.volume]
 
-    def simplest(self, n_columns: int) -> "Gaussian":
+    def simplest(self, n_columns: int) -> Gaussian:
         """The same family under one name. One column has only a volume."""
         return attrs.evolve(self, covariance=self.structure.volume) if n_columns == 1 else self
 
@@ -150,7 +150,7 @@ class Gaussian:
         if held is None:
             return params
         held.check(self._structure(params.means).diagonal, self._names)
-        means, covariances = map(put, held, (params.means, params.covariances))
+        means, covariances = map(put, held, (params.means, params.covariances), strict=True)
         return attrs.evolve(params, means=means, covariances=covariances)
 
     @property

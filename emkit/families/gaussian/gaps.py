@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Index = NDArray[np.intp]
+type Index = NDArray[np.intp]
 
 # A pattern whose rows hold this many pairs of missing cells repays matrix products of its own.
 FREQUENT = 8192
@@ -66,7 +66,7 @@ def find(blank: NDArray[np.bool_]) -> Gaps:
     cell_rows, cell_columns, entries = map(np.concatenate, zip(*parts, strict=True))
 
     by_column, present, firsts = _sort(cell_columns, d)
-    spans = list(zip(present, map(slice, firsts, [*firsts[1:], cell]), strict=True))
+    spans = list(zip(present, map(slice, firsts, [*firsts[1:], cell], strict=True), strict=True))
     cell_orders = by_column, _places(by_column, cell), spans
     return Gaps(
         rows,

@@ -19,7 +19,7 @@ class Held(NamedTuple):
     covariances: Array  # (k, d, d)
 
     @classmethod
-    def of(cls, fixed: Fixed, k: int, d: int, names: Sequence[str]) -> "Held":
+    def of(cls, fixed: Fixed, k: int, d: int, names: Sequence[str]) -> Held:
         """`names` are the two keys of `fixed`, which a Student t calls by other words."""
         means, covariances = (np.asarray((fixed or {}).get(name, np.nan)) for name in names)
         if d == 1 and means.ndim == 1:

@@ -33,7 +33,7 @@ class Kernel(NamedTuple):
     far: NDArray[np.bool_] | None  # (k,): the components that have anchors of their own
     cancellation: Any = None  # (k,), about the centre
 
-    def take(self, index: Any) -> "Kernel":
+    def take(self, index: Any) -> Kernel:
         """Some of the components."""
         components = Whitened(*(part[index] for part in self.components))
         if self.far is None:

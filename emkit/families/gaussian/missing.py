@@ -57,7 +57,7 @@ class Evaluation:
             self.apart.append(_Part(rows, _filled(rows, anchor), kernel.about(alone, anchor), j))
         self.log_density = self._join(lambda part: part.log_density)
 
-    def _join(self, read: Callable[["_Part"], Array]) -> Array:
+    def _join(self, read: Callable[[_Part], Array]) -> Array:
         result = read(self.shared)
         for part in self.apart:
             result[part.index] = read(part)[0]

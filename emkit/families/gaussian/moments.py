@@ -90,7 +90,7 @@ class Whitened(NamedTuple):
     log_peak: Array  # (k,)
 
     @classmethod
-    def of(cls, params: GaussianParams, diagonal: bool) -> "Whitened":
+    def of(cls, params: GaussianParams, diagonal: bool) -> Whitened:
         if diagonal:
             variances = linalg.diagonal(params.covariances)
             whitener, log_det = variances**-0.5, np.add.reduce(np.log(variances), -1)

@@ -45,7 +45,7 @@ class NormalInverseWishart:
     scale: Any = attrs.field(default=None, converter=setting, hash=False)
     __repr__ = brief
 
-    def resolve(self, sample: Rows, frame: Frame, diagonal: bool) -> "Prior":
+    def resolve(self, sample: Rows, frame: Frame, diagonal: bool) -> Prior:
         """Fill in the defaults."""
         d = sample.x.shape[1]
         mean, scale, share = _describe(sample, frame)

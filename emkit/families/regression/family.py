@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+lazy from scipy.special import gammaln
 
 from emkit import linalg, tree
 from emkit.data import Rows
@@ -107,8 +108,6 @@ class LinearRegression:
     def log_prior(self, params: RegressionParams) -> Any:
         if self.prior is None:
             return 0.0
-        from scipy.special import gammaln
-
         shape, scale, variances = np.asarray(self.prior.shape), self.prior.scale, params.sds**2
         own = shape * np.log(scale) - gammaln(shape) - (shape + 1) * np.log(variances)
         own = (own - scale / variances) * options.free(self.fixed, "sds", params.sds)

@@ -61,7 +61,7 @@ class Block(NamedTuple):
     frame: Frame
 
     @classmethod
-    def of(cls, rows: Rows) -> "Block":
+    def of(cls, rows: Rows) -> Block:
         x, ones = rows.x - rows.frame.centre, np.sqrt(rows.frequencies)
         if rows.has_blanks:
             x[np.isnan(x)] = 0

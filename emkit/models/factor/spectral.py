@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     root: Array  # (at most d + 1, d)
 
     @classmethod
-    def of(cls, rows: Rows) -> "Sample":
+    def of(cls, rows: Rows) -> Sample:
         """With gaps, that of the table filled with its means and stretched to the right spread."""
         centre, stretch = rows.frame.centre, 1.0
         if np.isnan(rows.x.sum()):

@@ -26,11 +26,13 @@ class StateSpaceChart:
         self.size = int(self.ends[-1])
 
     def params(self, u: Array) -> StateSpaceParams:
-        return pack(map(_EquationChart.values, self.charts, np.split(u, self.ends)), self.tied)
+        return pack(
+            map(_EquationChart.values, self.charts, np.split(u, self.ends), strict=True), self.tied
+        )
 
     def gradient(self, stats: StateSpaceStats, u: Array) -> Array:
         parts = self.charts, [sums.evidence for sums in stats.sums], np.split(u, self.ends)
-        return np.concatenate(list(map(_EquationChart.gradient, *parts)))
+        return np.concatenate(list(map(_EquationChart.gradient, *parts, strict=True)))
 
 
 class _EquationChart:

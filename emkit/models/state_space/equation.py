@@ -33,7 +33,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(
         cls, pulls: Array, precision: Array, means: Array, spread: Any = None, link: Any = None
-    ) -> "Evidence":
+    ) -> Evidence:
         """From each use's pull and mean regressors, and three sums over the uses.
 
         The first k regressors are a state. It has the posterior covariance `spread`, and the

@@ -14,7 +14,7 @@ from emkit.models.state_space.equation import symmetric
 from emkit.models.state_space.scan import damping, lyapunov, riccati, transposed
 from emkit.protocols import Array
 
-Index = NDArray[np.intp]
+type Index = NDArray[np.intp]
 MARGIN = 64  # steps kept at each end of a run, at the first try
 
 
@@ -37,7 +37,7 @@ class Update(NamedTuple):
     covariance: Array
 
     @classmethod
-    def of(cls, prior: Array, u: Array) -> "Update":
+    def of(cls, prior: Array, u: Array) -> Update:
         spread = u @ prior
         whitener, log_det = linalg.whitener(spread @ transposed(u) + np.eye(u.shape[1]))
         whitener = np.ascontiguousarray(whitener)

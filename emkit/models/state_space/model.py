@@ -180,7 +180,7 @@ class LinearStateSpace:
         data = self._sequences(data)
         means, covariances = self._gather(data, params, "means", "covariances")
         parts = data.unstack(means), data.unstack(symmetric(covariances))
-        return Normals(*parts) if data.single else list(map(Normals, *parts))
+        return Normals(*parts) if data.single else list(map(Normals, *parts, strict=True))
 
     def predict(self, data: Any, params: StateSpaceParams) -> Any:
         """The most probable states, which are the smoothed means: shape (n, k)."""
@@ -207,7 +207,7 @@ class LinearStateSpace:
             )
             means.append(mean @ c.T + params.offset)
             covariances.append(symmetric(c @ spread @ c.T + params.observation_covariance))
-        forecasts = list(map(Normals, np.stack(means, 1), np.stack(covariances, 1)))
+        forecasts = list(map(Normals, np.stack(means, 1), np.stack(covariances, 1), strict=True))
         return forecasts[0] if data.single else forecasts
 
     def _gather(self, data: Sequences, params: StateSpaceParams, *names: str) -> list[Array]:

@@ -30,7 +30,7 @@ class Series(NamedTuple):
     frame: Any
 
     @classmethod
-    def of(cls, data: Sequences) -> "Series":
+    def of(cls, data: Sequences) -> Series:
         return cls(data.rows.x, data.starts, *patterns(data.rows), data.rows.frame)
 
 

@@ -34,13 +34,13 @@ class StateSpaceStats:
     plan: Plan = tree.static()
 
     @classmethod
-    def of(cls, evidence: Any, params: StateSpaceParams, plan: Plan) -> "StateSpaceStats":
+    def of(cls, evidence: Any, params: StateSpaceParams, plan: Plan) -> StateSpaceStats:
         first, moves, outputs = evidence
         if params.tied:
             moves = tree.add(moves, _run_in(first, params))
             first = tree.map(np.zeros_like, first)
         parts = plan.equations, (first, moves, outputs), unpack(params)
-        return cls(tuple(map(Equation.sums, *parts)), plan)
+        return cls(tuple(map(Equation.sums, *parts, strict=True)), plan)
 
     def parts(self, params: StateSpaceParams) -> list[tuple[Equation, Sums, Values]]:
         return list(zip(self.plan.equations, self.sums, unpack(params), strict=True))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.linalg.blas import dtbsv
 
 from emkit.posteriors.independent import exponentiate
 from emkit.protocols import Array
@@ -106,8 +107,6 @@ def _solve(bands: Array, values: Array, transposed: int) -> None:
 
 @functools.cache
 def _dtbsv() -> Any:
-    from scipy.linalg.blas import dtbsv
-
     return dtbsv
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from emkit.protocols import Array
 
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Any]  # like `map`, but eager
+type Map = Callable[[Callable[[Any], Any], Sequence[Any]], Any]  # like `map`, but eager
 
 TILE = 1 << 17  # floats that are transposed at a time
 MEMORY = 64  # steps within which a chain is expected to forget where it began
@@ -49,7 +49,7 @@ class Grid:
     map: Map
 
     @classmethod
-    def of(cls, starts: NDArray[np.intp], n: int, length: float, map: Map) -> "Grid":
+    def of(cls, starts: NDArray[np.intp], n: int, length: float, map: Map) -> Grid:
         """Blocks of about `length`, which affects no result beyond rounding.
 
         Sequences of one length are not cut, so that no block waits for its neighbour. Otherwise an

@@ -20,7 +20,7 @@ from emkit.posteriors.independent import exponentiate
 from emkit.posteriors.markov.grid import AGREEMENT, LOWEST, MEMORY, Grid, Map
 from emkit.protocols import Array
 
-Advance = Callable[[int, Any, Any], None]  # (t, the blocks' states before step t, out)
+type Advance = Callable[[int, Any, Any], None]  # (t, the blocks' states before step t, out)
 
 WIDTH = 12_000  # floats in one step of all the blocks: its arrays then stay in the cache
 EVERY = 4  # steps between rescalings

@@ -9,7 +9,7 @@ from emkit.posteriors.markov.grid import Grid, Map, unbuffer
 from emkit.posteriors.markov.logs import Best, Logs, forward, settle, sweep
 from emkit.protocols import Array
 
-States = NDArray[np.unsignedinteger]
+type States = NDArray[np.unsignedinteger]
 
 # Repeated values make paths tie exactly. The higher state then wins, whatever the rounding.
 TIE = 1e-11
