@@ -26,12 +26,11 @@ class StateSpaceChart:
         self.size = int(self.ends[-1])
 
     def params(self, u: Array) -> StateSpaceParams:
-        return pack(
-            map(_EquationChart.values, self.charts, np.split(u, self.ends), strict=True), self.tied
-        )
+        parts = self.charts, np.split(u, self.ends[:-1])
+        return pack(map(_EquationChart.values, *parts, strict=True), self.tied)
 
     def gradient(self, stats: StateSpaceStats, u: Array) -> Array:
-        parts = self.charts, [sums.evidence for sums in stats.sums], np.split(u, self.ends)
+        parts = self.charts, [sums.evidence for sums in stats.sums], np.split(u, self.ends[:-1])
         return np.concatenate(list(map(_EquationChart.gradient, *parts, strict=True)))
 
 
