@@ -1,7 +1,5 @@
 """Linear algebra on stacks of matrices, where one bad matrix must not spoil the others."""
 
-from typing import cast
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +25,7 @@ def diagonal_matrices(entries: Array) -> Array:
 def cholesky(matrices: Array) -> Array:
     """Lower factors. A matrix that is not positive definite gets NaN in its last entry."""
     try:
-        return cast(Array, np.linalg.cholesky(matrices))
+        return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:  # NumPy does not say which one failed
         if matrices.ndim == 2:
             return np.full_like(matrices, np.nan)

@@ -65,7 +65,7 @@ def _distinct(cells: Array, k: int) -> Index:
         left, found = np.arange(len(cells[:size])), list[int]()
         known = np.nan_to_num(cells[:size], nan=np.inf)
         while len(left) and len(found) < k:
-            found.append(left[0])
+            found.append(int(left[0]))
             left = left[(known[left] != known[left[0]]).any(1)]
         if len(found) == k:
             break

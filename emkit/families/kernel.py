@@ -24,10 +24,11 @@ def project(natural: Array, features: Array) -> Array:
     m, n = features.shape
     flat = natural.reshape(-1, m)
     if flat.size * n <= SMALL_PRODUCT:
-        return (flat @ features).reshape(*natural.shape[:-1], n)
-    result = np.empty((len(flat), n), flat.dtype)
-    for block in _blocks(len(flat), m, n):
-        np.matmul(flat, features[:, block], out=result[:, block])
+        result: Array = flat @ features
+    else:
+        result = np.empty((len(flat), n), flat.dtype)
+        for block in _blocks(len(flat), m, n):
+            np.matmul(flat, features[:, block], out=result[:, block])
     return result.reshape(*natural.shape[:-1], n)
 
 
@@ -36,16 +37,17 @@ def weighted_sums(resp: Array, features: Array) -> Array:
     m, n = features.shape
     flat = resp.reshape(-1, n)
     if flat.size * m <= SMALL_PRODUCT:
-        return (flat @ features.T).reshape(*resp.shape[:-1], m)
-    result = np.zeros((len(flat), m))
-    for block in _blocks(len(flat), m, n):
-        result += flat[:, block] @ features[:, block].T
+        result: Array = flat @ features.T
+    else:
+        result = np.zeros((len(flat), m))
+        for block in _blocks(len(flat), m, n):
+            result += flat[:, block] @ features[:, block].T
     return result.reshape(*resp.shape[:-1], m)
 
 
 def row_sums(resp: Array) -> Array:
     """resp (..., k, n) summed over the rows: a product with ones is twice as fast as `sum`."""
-    return (resp @ np.ones(resp.shape[-1], resp.dtype)).astype(float, copy=False)
+    return np.asarray(resp @ np.ones(resp.shape[-1], resp.dtype), float)
 
 
 class Natural(NamedTuple):

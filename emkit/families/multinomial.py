@@ -102,7 +102,8 @@ class Multinomial(Shares):
 
     def points(self, rows: Rows) -> Array:
         total = _totals(rows)
-        return np.sqrt(rows.x / np.where(total > 0, total, np.nan)[:, None])
+        roots: Array = np.sqrt(rows.x / np.where(total > 0, total, np.nan)[:, None])
+        return roots
 
     def impute(self, rows: Rows, params: MultinomialParams, resp: Array) -> Array:
         blank = np.isnan(rows.x)

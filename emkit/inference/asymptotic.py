@@ -77,7 +77,8 @@ class Summary(Estimates):
 
     def _covariance(self) -> Array:
         factor, blanks = self._factor(), self._blanks()
-        return factor @ factor.T + blanks + blanks[:, None]
+        covariance: Array = factor @ factor.T + blanks + blanks[:, None]
+        return covariance
 
     def _missing(self) -> Array:
         errors = np.where(self.status == "free", self._errors(), np.nan)

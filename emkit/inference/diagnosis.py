@@ -85,5 +85,4 @@ def _is_vanishing(chart: Chart, i: Any) -> bool:
 
 def lengths(rows: Array) -> Array:
     """Euclidean lengths whose squares cannot overflow, whatever the units."""
-    result: Array = np.hypot.reduce(rows, axis=1, initial=0)
-    return result
+    return np.asarray(np.hypot.reduce(rows, axis=1, initial=0))

@@ -65,11 +65,11 @@ class Bootstrap(Estimates):
         return deviations
 
     def _errors(self) -> Array:
-        errors: Array = np.hypot.reduce(self._deviations())
-        return errors
+        return np.asarray(np.hypot.reduce(self._deviations()))
 
     def _covariance(self) -> Array:
-        return self._deviations().T @ self._deviations()
+        covariance: Array = self._deviations().T @ self._deviations()
+        return covariance
 
     def _limits(self, level: float) -> Array:
         return np.quantile(self._flat(), [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")

@@ -103,8 +103,8 @@ def _bins(x: Array) -> Any:
     unit = max(np.diff(values).min(), 1e-9 * np.ptp(x)) if len(values) > 1 else 1.0
     rough = max(np.ptp(x) / np.clip(np.sqrt(len(x)), 20, MOST_BARS), unit)
     round_widths = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(rough))
-    width = round_widths[np.abs(np.log(round_widths / rough)).argmin()]
-    width = unit * max(1, np.round(width / unit))
+    nearest = round_widths[np.abs(np.log(round_widths / rough)).argmin()]
+    width = unit * max(1, np.round(nearest / unit))
     return x.min() - unit / 2 + width * np.arange((np.ptp(x) + unit / 2) // width + 2)
 
 

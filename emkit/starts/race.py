@@ -97,7 +97,7 @@ class Race:
             n_leaders = self._cull()
             objective, gain, severity, age, hits, _ = self.field.standing
             problem.record.leader = self.field[0]
-            for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1]:
+            for i in np.flatnonzero(gain[:n_leaders] < SETTLED)[:1].tolist():
                 if objective[i] > best + SAME and not severity[i]:
                     self.is_easy &= best == -np.inf
                     best = objective[i]

@@ -18,7 +18,7 @@ def rounds(shares: Array) -> range:
 
 def pool(covariances: Array, shares: Array) -> Array:
     """The weighted mean over components, whose axis stays, with length one."""
-    pooled = shares[..., None, :] @ covariances.reshape(*shares.shape, -1)
+    pooled: Array = shares[..., None, :] @ covariances.reshape(*shares.shape, -1)
     return pooled.reshape(*pooled.shape[:-1], *covariances.shape[shares.ndim :])
 
 

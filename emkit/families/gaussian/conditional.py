@@ -166,7 +166,7 @@ def _inverse_roots(blocks: Array) -> tuple[Array, Array]:
         roots, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
         return np.ascontiguousarray(np.moveaxis(roots, (-2, -1), (0, 1))), log_det
     # Eliminate in all at once: LAPACK would spend its time entering and leaving each one.
-    pivots = np.empty(blocks.shape[1:])
+    pivots: Array = np.empty(blocks.shape[1:])
     for i in range(m):
         pivots[i], blocks[i, i] = blocks[i, i], 1
         if i + 1 < m:

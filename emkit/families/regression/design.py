@@ -36,7 +36,8 @@ class Frame(NamedTuple):
 
     def lines(self, coefs: Array) -> Array:
         """The coefficients on z, less the pooled ones."""
-        return coefs @ self.forward.T - self.pooled
+        lines: Array = coefs @ self.forward.T - self.pooled
+        return lines
 
 
 @attrs.frozen(eq=False)

@@ -32,7 +32,8 @@ class FactorParams:
     @property
     def covariance(self) -> Array:
         """The covariance of a row, shape (d, d)."""
-        return self.loadings @ self.loadings.T + np.diag(self.noise_variances)
+        covariance: Array = self.loadings @ self.loadings.T + np.diag(self.noise_variances)
+        return covariance
 
 
 @attrs.frozen(eq=False)
@@ -106,7 +107,7 @@ def summary(rows: Rows) -> Block:
             x *= np.sqrt(chunk.weights)[:, None]
         return x
 
-    def moments(chunk: Rows) -> Array:
+    def moments(chunk: Rows) -> Any:
         x = table(chunk)
         return x.T @ x
 

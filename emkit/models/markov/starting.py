@@ -90,7 +90,8 @@ def renumbered(resp: NDArray[Any], sequences: Sequences, transition: Array) -> N
     if broken(order) < 0.5:
         return resp
     if is_one_way(transition):
-        return resp.take(np.argsort(resp @ progress(sequences) / (resp.sum(-1) + 1e-300)), 0)
+        ordered: Array = resp[np.argsort(resp @ progress(sequences) / (resp.sum(-1) + 1e-300))]
+        return ordered
     for pair in 2 * list(itertools.combinations(range(len(resp)), 2)):
         swapped = order.copy()
         swapped[list(pair)] = order[list(pair[::-1])]

@@ -49,7 +49,9 @@ class Update(NamedTuple):
 
     def precision(self, curvature: Array) -> Array:
         """The log-likelihood's curvature in the mean before the update, from that after it."""
-        return transposed(self.seen) @ self.seen + transposed(self.keep) @ curvature @ self.keep
+        kept: Array = transposed(self.keep) @ curvature @ self.keep
+        seen: Array = transposed(self.seen) @ self.seen
+        return seen + kept
 
 
 class Gains(NamedTuple):

@@ -217,7 +217,7 @@ class LinearStateSpace:
     def sample(self, params: StateSpaceParams, n: int, rng: Generator) -> tuple[Array, Array]:
         """One new sequence: its outputs (n, d) and its states (n, k)."""
 
-        def noise(covariance: Array, size: int) -> Array:
+        def noise(covariance: Array, size: int) -> Any:
             return rng.standard_normal((size, len(covariance))) @ linear.root(covariance).T
 
         shifts = params.drift + noise(params.transition_covariance, n)

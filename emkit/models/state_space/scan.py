@@ -24,7 +24,7 @@ def transposed(matrices: Array) -> Array:
 
 def damping(covariances: Array, informations: Array) -> Array:
     """(I + P J)^-1: what turns the covariance P into the covariance given the information J."""
-    matrices = covariances @ informations + np.eye(covariances.shape[-1])
+    matrices: Array = covariances @ informations + np.eye(covariances.shape[-1])
     if matrices.shape[-1] == 1:
         return 1 / matrices
     try:

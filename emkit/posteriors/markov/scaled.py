@@ -106,7 +106,8 @@ class _Sweeps:
 
     def forward(self, steps: range, entering: Array) -> Any:
         """Fill `filtered` from vectors that add up to 1, and return these steps' log-likelihood."""
-        loglik, out = 0.0, self.filtered[..., None, :]
+        loglik: Any = 0.0
+        out = self.filtered[..., None, :]
         for t, factor in self._advance(steps, entering[..., None, :], out):
             self.density[t] *= factor  # so that the backward recursion is rescaled to match
             loglik -= np.add.reduce(np.log(factor[..., 0, : None if t < self.used else -1]), -1)

@@ -42,7 +42,7 @@ def forward_backward(
     beta = backward(log_transition, log_density)
     loglik = np.logaddexp.reduce(alpha[:, -1])
     pairs = alpha[:, None, :-1] + log_transition[:, :, None] + (log_density + beta)[:, 1:]
-    return np.exp(alpha + beta - loglik), np.exp(pairs - loglik).sum(-1), loglik
+    return np.exp(alpha + beta - loglik), np.exp(pairs - loglik).sum(-1), float(loglik)
 
 
 def viterbi(log_initial: Array, log_transition: Array, log_density: Array) -> NDArray[np.intp]:
