@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,10 +19,10 @@ X = clusters(3000)
 
 
 class Shared:
-    num_threads = 4
+    user_api, filepath, scope, num_threads = "blas", "path", "process", 4
 
-    def get_num_threads(self):
-        return self.num_threads
+    def info(self, debugging_info):
+        return {"thread_limit_scope": self.scope}
 
     def set_num_threads(self, n):
         self.num_threads = n
@@ -30,14 +31,15 @@ class Shared:
 class PerThread(Shared, threading.local):
     """As MKL is."""
 
-    __hash__ = object.__hash__
+    scope = "current_thread"
 
 
 @pytest.fixture(params=[Shared, PerThread])
 def library(request, monkeypatch):
     library = request.param()
-    monkeypatch.setattr(blas, "_known", {"path": (library, blas._is_shared(library))})
-    monkeypatch.setattr(blas, "_discover", lambda n_modules: None)
+    controller = types.SimpleNamespace(lib_controllers=[library])
+    monkeypatch.setattr(blas, "get_cached_controller", lambda: controller)
+    monkeypatch.setattr(blas, "_scopes", {})
     return library
 
 
@@ -60,14 +62,20 @@ def test_the_real_blas_is_restored_by_a_thread_that_did_not_limit_it():
     first, second = blas.one_thread(), blas.one_thread()
     with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
         before = counts()
-        blas._known.clear()  # so that the libraries are probed while this thread owns their counts
-        blas._discover.cache_clear()
+        blas._scopes.clear()  # so that the libraries are probed while this thread owns their counts
         first.__enter__()
         other.submit(second.__enter__).result()
         first.__exit__(None, None, None)
         assert set(other.submit(counts).result()) <= {1}
         other.submit(second.__exit__, None, None, None).result()
         assert counts() == before
+
+
+def test_a_limit_that_ends_during_a_fit_is_not_brought_back(library):
+    library.set_num_threads(1)  # as scikit-learn's k-means does, in another thread
+    with blas.one_thread():
+        library.set_num_threads(4)
+    assert library.num_threads == 4
 
 
 def test_blas_is_held_in_every_thread_of_a_team(library):
