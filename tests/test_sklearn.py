@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
-from sklearn import mixture
+from sklearn import config_context, mixture
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -66,6 +66,13 @@ def test_weights_equal_repeated_rows():
     theirs = GaussianMixture(2, random_state=0).fit(repeated)
     np.testing.assert_allclose(ours.covariances_, theirs.covariances_, rtol=1e-4)
     assert ours.bic(FAITHFUL, weights) == pytest.approx(theirs.bic(repeated))
+
+
+def test_routed_weights_arrive_without_being_requested():
+    weights = np.arange(len(FAITHFUL)) % 3
+    with config_context(enable_metadata_routing=True):
+        routed = make_pipeline(GaussianMixture()).fit(FAITHFUL, sample_weight=weights)
+    np.testing.assert_allclose(routed[0].means_[0], np.average(FAITHFUL, 0, weights))
 
 
 def test_a_row_with_a_blank_is_scored_on_its_other_cells():

@@ -26,11 +26,12 @@ try:
     from sklearn.base import BaseEstimator, DensityMixin
     from sklearn.exceptions import ConvergenceWarning, NotFittedError
     from sklearn.utils import check_array, check_random_state, check_scalar, validation
+    from sklearn.utils.metadata_routing import AutoRequestMixin
 except ImportError as error:
     raise ImportError("emkit.sklearn needs scikit-learn: pip install scikit-learn") from error
 
 
-class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
+class GaussianMixture(DensityMixin, AutoRequestMixin, BaseEstimator):  # type: ignore[misc]
     """A Gaussian mixture with scikit-learn's interface, plus `sample_weight` and NaN cells.
 
     Arguments, attributes and methods are those of `sklearn.mixture.GaussianMixture`, but for these.
