@@ -114,7 +114,7 @@ def fit(
             result = conclude(problem, data, seed, workers)
     except KeyboardInterrupt as interrupt:
         interrupt.fit = problem and rescue(problem, data, seed, workers)  # type: ignore[attr-defined]
-        interrupt.add_note("The best fit so far is this exception's .fit (sys.last_value.fit).")
+        interrupt.add_note("The best fit so far is this exception's .fit (sys.last_exc.fit).")
         raise
     planned = not tol or problem.record.best.last.final
     if warn and (result.status == "degenerate" or (result.status == "max_iter" and not planned)):

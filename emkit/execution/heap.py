@@ -1,7 +1,8 @@
 """Keep the memory of one chunk for the next.
 
 glibc hands large freed blocks back to the system, and a chunk's arrays would then be paged in
-afresh on every pass, at up to five times the cost. See mallopt(3).
+afresh on every pass. That doubles the time of an E-step in a new process, and triples it on a Dask
+worker. See mallopt(3).
 """
 
 import contextlib
