@@ -14,9 +14,10 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.data.layout import UNSEEN
 from emkit.errors import DataError
-from emkit.families.kernel import log_probability, project, weighted_sums
+from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.shares import Shares
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 type Categories = tuple[tuple[Any, ...], ...]

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from emkit import tree
 from emkit.data import Rows
 from emkit.families import options
-from emkit.families.kernel import project, weighted_sums
 from emkit.families.priors import check_shapes
 from emkit.linalg import EPS
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 

@@ -7,47 +7,8 @@ import attrs
 import numpy as np
 
 from emkit.data import Rows
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array, require
-
-# OpenBLAS multiplies small matrices in place, and larger ones only after copying them. When one
-# side is thin the copy is most of the work, so products are cut to stay under its threshold.
-SMALL_PRODUCT = 1_000_000
-
-
-def _blocks(k: int, m: int, n: int) -> list[slice]:
-    size = SMALL_PRODUCT // (k * m) // 8 * 8
-    return [slice(i, i + size) for i in range(0, n, size)] if size >= 512 else [slice(None)]
-
-
-def project(natural: Array, features: Array) -> Array:
-    """natural (..., k, m) @ features (m, n)."""
-    m, n = features.shape
-    flat = natural.reshape(-1, m)
-    if flat.size * n <= SMALL_PRODUCT:
-        result: Array = flat @ features
-    else:
-        result = np.empty((len(flat), n), flat.dtype)
-        for block in _blocks(len(flat), m, n):
-            np.matmul(flat, features[:, block], out=result[:, block])
-    return result.reshape(*natural.shape[:-1], n)
-
-
-def weighted_sums(resp: Array, features: Array) -> Array:
-    """resp (..., k, n) @ features (m, n).T."""
-    m, n = features.shape
-    flat = resp.reshape(-1, n)
-    if flat.size * m <= SMALL_PRODUCT:
-        result: Array = flat @ features.T
-    else:
-        result = np.zeros((len(flat), m))
-        for block in _blocks(len(flat), m, n):
-            result += flat[:, block] @ features[:, block].T
-    return result.reshape(*resp.shape[:-1], m)
-
-
-def row_sums(resp: Array) -> Array:
-    """resp (..., k, n) summed over the rows: a product with ones is twice as fast as `sum`."""
-    return np.asarray(resp @ np.ones(resp.shape[-1], resp.dtype), float)
 
 
 class Natural(NamedTuple):

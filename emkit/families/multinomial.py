@@ -12,12 +12,13 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families.counts import WHOLE, log_factorial, not_counts, trials_to_draw
-from emkit.families.kernel import log_probability, project, weighted_sums
+from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.shares import Shares
 from emkit.families.support import margin_of_trials
 from emkit.linalg import EPS
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 NO_TOTAL = "A multinomial with missing cells needs each row's total: pass Rows(x, trials=...)."

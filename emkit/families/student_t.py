@@ -24,8 +24,8 @@ from emkit.families.clumps import usual_range
 from emkit.families.gaussian import Gaussian, GaussianParams, kernel, missing
 from emkit.families.gaussian.moments import Moments
 from emkit.families.gaussian.survey import SAMPLE
-from emkit.families.kernel import weighted_sums
 from emkit.families.options import Fixed, brief, fixed_field, spread
+from emkit.products import weighted_sums
 from emkit.protocols import Array, Flaw
 
 

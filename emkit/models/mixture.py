@@ -16,11 +16,12 @@ from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
 from emkit.execution import map_chunks
 from emkit.families import Binomial, Gaussian, options, priors, support
-from emkit.families.kernel import log_probability, row_sums
+from emkit.families.kernel import log_probability
 from emkit.models.components import Components
 from emkit.posteriors import Independent
 from emkit.posteriors.independent import TINY, argmax, softmax
 from emkit.posteriors.seeding import nearest, seed_centres, standardize
+from emkit.products import row_sums
 from emkit.protocols import Array, Flaw, Points
 
 

@@ -51,8 +51,10 @@ class Independent:
         if self.weights is not None or sums.size < 2048:
             return resp, self._total(top + np.log(sums))
         # Each sum lies between 1 and k, so 32 of them can share one logarithm.
-        products = np.multiply.reduceat(sums, np.arange(0, sums.shape[-1], 32), -1, float)
-        return resp, self._total(top) + self._total(np.log(products))
+        odd = sums.shape[-1] % 32
+        products = np.multiply.reduce(sums[..., odd:].reshape(*sums.shape[:-1], 32, -1), -2, float)
+        logs = np.log(np.concatenate([products, sums[..., :odd]], -1))
+        return resp, self._total(top) + self._total(logs)
 
     def mode(self) -> tuple[Array, Any]:
         labels, top = argmax(self.log_joint)
@@ -93,7 +95,11 @@ def softmax(log_joint: Array) -> tuple[Array, Array]:
 
 def _normalize(log_joint: Array) -> tuple[Array, Array, Array]:
     top = np.maximum.reduce(log_joint, -2)
-    resp = exponentiate(log_joint - top[..., None, :])
+    if log_joint.shape[-2] == 2:  # the larger of two gives exp(0), which spares half the work
+        smaller = exponentiate(np.minimum.reduce(log_joint, -2) - top)
+        resp = np.maximum(log_joint == top[..., None, :], smaller[..., None, :])
+    else:
+        resp = exponentiate(log_joint - top[..., None, :])
     sums = np.add.reduce(resp, -2)
     resp *= 1 / sums[..., None, :]
     return resp, top, sums

@@ -18,8 +18,8 @@ from emkit import linalg
 from emkit.data import Rows
 from emkit.families.gaussian import gaps, moments
 from emkit.families.gaussian.moments import Whitened
-from emkit.families.kernel import project, weighted_sums
 from emkit.linalg import LOG_2PI
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 THIN = 1e6  # a loss of precision in P, beyond which one component alone takes a slower route

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from emkit.data import Rows
 from emkit.families.gaussian import moments
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
-from emkit.families.kernel import project, weighted_sums
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 # The most cancellation that the shared routes may suffer, as a multiple of rounding error.
@@ -137,5 +137,5 @@ def _sums(table: Array, resp: Array, diagonal: bool, anchor: Array | None = None
         table, resp = table.take(members, 1), resp[members]
     scaled = table * np.sqrt(resp)
     if diagonal:
-        return np.concatenate([scaled @ scaled[0], np.vecdot(scaled, scaled)[1:]])
-    return moments.pack(scaled @ scaled.T)  # NumPy sees the symmetry, and does half the work
+        return np.concatenate([scaled.dot(scaled[0]), np.einsum("dn,dn->d", scaled, scaled)[1:]])
+    return moments.pack(scaled.dot(scaled.T))  # NumPy sees the symmetry, and does half the work

@@ -10,7 +10,7 @@ from emkit.data import Rows
 from emkit.families.gaussian import kernel
 from emkit.families.gaussian.conditional import Correlated, Uncorrelated
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
-from emkit.families.kernel import weighted_sums
+from emkit.products import weighted_sums
 from emkit.protocols import Array
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from emkit.data import Rows
 from emkit.families.gaussian import kernel, moments
 from emkit.families.gaussian.moments import Moments
-from emkit.families.kernel import project, weighted_sums
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 CANCELLATION = 2e3

@@ -18,8 +18,8 @@ from emkit.data.tables import column_label
 from emkit.errors import DataError
 from emkit.families.clumps import usual_range
 from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
-from emkit.families.kernel import project, weighted_sums
 from emkit.linalg import EPS
+from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
 
