@@ -98,7 +98,7 @@ class Stream:
         return attrs.evolve(warm, data=None), feed, self.algorithm.begin(feed, warm.params)
 
     def _advance(self, feed: Feed, state: State, block: Any, first: int) -> State:
-        for part, n_rows in feed.pieces(block, first, self.algorithm.batch_size):
-            state = self.algorithm.update(feed, state, part, n_rows)
+        for part, units in feed.pieces(block, first, self.algorithm.batch_size):
+            state = self.algorithm.update(feed, state, part, units)
         check_ascent(feed, None, self.algorithm.report(feed, state), 0)
         return state

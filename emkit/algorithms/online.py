@@ -15,11 +15,7 @@ from emkit.execution.large.feed import Feed
 
 positive = [validators.instance_of(int), validators.ge(1)]
 DRIFT = 0.25  # nats a unit: the least change of fit that suggests sorted rows
-STREAK = 8  # minibatches in a row that must show it, lest an outlier be the cause
-SORTED = (
-    "Later rows drew OnlineEM far from those that it warmed up on: the batches are not in random "
-    "order, or hold a wild outlier. Shuffle them, or give emkit.Batches to the default algorithm."
-)
+STREAK = 8  # lots of new rows, and of old ones, that must all show it, lest outliers be the cause
 
 
 class State(NamedTuple):
@@ -30,7 +26,7 @@ class State(NamedTuple):
     average: Any  # of the statistics, since their frame last moved
     seen: float  # units
     loglik: float  # summed over those units, each under the iterate that it met
-    start: Step  # on the warm-up rows
+    start: Any  # the parameters after the warm-up
     streak: int = 0  # of minibatches that the start fits far worse than the iterate
     moved: float = 0.0  # `seen`, when the frame last moved
     earlier: Any = None  # the estimate at that time
@@ -53,14 +49,11 @@ class OnlineEM:
     warm_up : int
         How many rows are first fitted in memory, by the usual search or from the given start: the
         head of a stream, or a sample of other data. t0 lets them keep their weight at first.
-    epochs : int
-        Passes over data that can be read again.
     """
 
     batch_size: int = attrs.field(default=2048, validator=positive)
     decay: float = attrs.field(default=0.6, validator=[validators.gt(0.5), validators.le(1)])
     warm_up: int = attrs.field(default=100_000, validator=positive)
-    epochs: int = attrs.field(default=1, validator=positive)
 
     def feed(self, model: Any, data: Any, rng: Generator) -> Feed:
         """The problem that `steps` is to be given."""
@@ -69,35 +62,22 @@ class OnlineEM:
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
         if not isinstance(problem, Feed):
             raise TypeError("OnlineEM cannot be part of another algorithm. Pass it to emkit.fit.")
-        if problem.is_stream and self.epochs > 1:
-            raise DataError("An iterator can be read only once. Use epochs=1, or emkit.Batches.")
         state = self.begin(problem, params)
-        passes = (problem.minibatches(self.batch_size) for _ in range(self.epochs))
-        step, shown = self.report(problem, state), state.seen
-        left = limits.max_iter
-        for part, n_rows in itertools.chain.from_iterable(passes) if left != 0 else ():
-            if state.seen >= shown:  # an iteration for each `batch_size` units, however they come
-                yield step
-                shown, left = state.seen + self.batch_size, left and left - 1
-            state = self.update(problem, state, part, n_rows)
-            if state.seen >= shown:
-                step = self.report(problem, state)
-                if left == 0:
-                    break
+        for part, units in itertools.islice(problem.minibatches(self.batch_size), limits.max_iter):
+            yield self.report(problem, state)
+            state = self.update(problem, state, part, units)
         step = self.report(problem, state)
         if not problem.is_stream:
-            step = problem.e_step(step.params)
-            _check_order(problem, state.start, step)
+            step = _on_all_rows(problem, params, step.params)
         yield step._replace(ascent=False, final=True)
 
     def begin(self, feed: Feed, params: Any) -> State:
-        step, units = feed.sample.e_step(params), _units(feed.sample, feed.sample_rows)
-        stats = _scaled(step.stats, 1 / units)
-        return State(params, stats, stats, units, float(step.loglik), step)
+        step = feed.sample.e_step(params)
+        stats = _scaled(step.stats, 1 / feed.window)
+        return State(params, stats, stats, feed.window, float(step.loglik), params)
 
-    def update(self, feed: Feed, state: State, part: Problem, n_rows: int) -> State:
+    def update(self, feed: Feed, state: State, part: Problem, units: float) -> State:
         """Take in one minibatch."""
-        units = _units(part, n_rows)
         if not units:
             return state
         step = part.e_step(state.params)
@@ -105,11 +85,10 @@ class OnlineEM:
         if not tree.same_frame(stats, state.stats):
             earlier = self.report(feed, state).params
             state = state._replace(stats=stats, average=stats, moved=state.seen, earlier=earlier)
-        window = _units(feed.sample, feed.sample_rows)
-        size = self.batch_size * window / feed.sample_rows  # a full minibatch, in units
+        size = self.batch_size * feed.window / feed.sample_rows  # a full minibatch, in units
         if feed.is_stream and (state.streak or seen % (2 * STREAK * size) < units):
-            state = state._replace(streak=_streak(feed, state, part, step, units))
-        t = (1 + window / size) ** (1 / self.decay) + (seen - window) / size
+            state = state._replace(streak=_streak(feed, state, part, units))
+        t = (1 + feed.window / size) ** (1 / self.decay) + (seen - feed.window) / size
         share = max(1 - (1 - t**-self.decay) ** (units / size), units / (seen - state.moved))
         weight = (seen**3 - state.seen**3) / (seen**3 - state.moved**3)
         state = state._replace(
@@ -118,17 +97,16 @@ class OnlineEM:
             seen=seen,
             loglik=state.loglik + float(step.loglik),
         )
-        if seen - state.moved < window:  # too few units in the new frame to trust an M-step
+        if seen - state.moved < feed.window:  # too few units in the new frame to trust an M-step
             return state
-        total = _total(feed, state)
-        return state._replace(params=feed.m_step(_scaled(state.stats, total), state.params))
+        stats = _scaled(state.stats, feed.count(seen))
+        return state._replace(params=feed.m_step(stats, state.params))
 
     def report(self, feed: Feed, state: State) -> Step:
         """The estimate, with the mean log-likelihood so far scaled to all the data."""
-        total = _total(feed, state)
-        feed.count(total)
+        total = feed.count(state.seen)
         stats, params = _scaled(state.average, total), state.earlier
-        if state.seen - state.moved >= _units(feed.sample, feed.sample_rows):
+        if state.seen - state.moved >= feed.window:
             params = feed.m_step(stats, state.params)
             if state.moved:  # statistics in different frames cannot be averaged; parameters can
                 params = tree.blend(params, state.earlier, (state.moved / state.seen) ** 3)
@@ -136,37 +114,37 @@ class OnlineEM:
         return Step(params, stats, loglik, loglik + feed.log_prior(params), ascent=False)
 
 
-def _units(problem: Problem, n_rows: int) -> float:
-    return float(n_rows if problem.n_units is None else problem.n_units)
-
-
-def _total(feed: Feed, state: State) -> float:
-    """The units that the statistics stand for, against a prior."""
-    return state.seen if feed.is_stream else _units(feed, feed.source.n_rows)
-
-
 def _scaled(stats: Any, factor: float) -> Any:
     return tree.map(lambda leaf: leaf * factor, stats)
 
 
-def _lost(feed: Feed, start: Step, params: Any) -> float:
-    """How much worse `params` fit the warm-up rows than the start does, in nats a unit."""
-    lost = start.loglik - feed.sample.e_step(params).loglik
-    # By chance alone, the sample prefers its own fit by half a nat for each parameter.
-    chance = (10 + 2 * tree.flatten(params).size) / feed.sample_rows
-    return float(lost / _units(feed.sample, feed.sample_rows) - chance)
+def _lost(feed: Feed, part: Problem, units: float, start: Any, params: Any) -> float:
+    """How much worse `params` fit `part` than the `start` does, in nats a unit."""
+    lost = part.e_step(start).loglik - part.e_step(params).loglik
+    # By chance alone, the warm-up rows prefer their own fit by half a nat for each parameter.
+    return float(lost / units - (10 + 2 * tree.flatten(params).size) / feed.sample_rows)
 
 
-def _check_order(feed: Feed, start: Step, end: Step) -> None:
-    """Batches in sorted order drag the fit along with them, and it ends worse than it began."""
-    if _lost(feed, start, end.params) > 0 and feed.e_step(start.params).loglik > end.loglik:
-        raise DataError(SORTED)
+def _on_all_rows(feed: Feed, start: Any, params: Any) -> Step:
+    """The exact E-step at `params`. But sorted batches, or a wild outlier, can leave those worse
+    than the start; then one plain EM step from the start, which no order affects, does better."""
+    last = feed.e_step(params)
+    if _lost(feed, feed.sample, feed.window, start, params) > 0:
+        first = feed.e_step(start)
+        if first.objective > last.objective:
+            return feed.e_step(feed.m_step(first.stats, start))
+    return last
 
 
-def _streak(feed: Feed, state: State, part: Problem, step: Step, units: float) -> int:
+def _streak(feed: Feed, state: State, part: Problem, units: float) -> int:
     """A stream cannot be scored again. It is sorted if old and new rows want different fits."""
-    if step.loglik - part.e_step(state.start.params).loglik < DRIFT * units:
+    if part.e_step(state.params).loglik - part.e_step(state.start).loglik < DRIFT * units:
         return 0
-    if state.streak == STREAK and _lost(feed, state.start, state.params) > DRIFT:
-        raise DataError(SORTED)
-    return (state.streak + 1) % (STREAK + 1)
+    if state.streak < STREAK:
+        return state.streak + 1
+    if all(_lost(feed, *lot, state.start, state.params) > DRIFT for lot in feed.dealt(STREAK)):
+        raise DataError(
+            "Later rows drew OnlineEM far from those that it warmed up on: the batches are not in "
+            "random order. Shuffle them, or give emkit.Batches to the default algorithm."
+        )
+    return 0

@@ -67,10 +67,11 @@ def test_a_sorted_file_is_shuffled(tmp_path):
     assert gap(fit, emkit.fit(MODEL, x, start=START)) < 2e-4
 
 
-def test_sorted_batches_are_refused():
-    batches = Batches(np.split(clusters(60_000, shuffled=False), 6))
-    with pytest.raises(DataError, match="not in random order"):
-        emkit.fit(MODEL, batches, algorithm=ONLINE, start=START, rng=0)
+def test_sorted_batches_do_not_drag_the_fit_along():
+    x = clusters(60_000, shuffled=False)
+    fit = emkit.fit(MODEL, Batches(np.split(x, 6)), algorithm=ONLINE, start=START, rng=0)
+    assert fit.loglik == pytest.approx(fit.score(x), rel=1e-12)
+    assert gap(fit, emkit.fit(MODEL, x, start=START)) < 1e-3
 
 
 def test_a_sorted_stream_is_refused():
@@ -84,6 +85,15 @@ def test_a_sorted_stream_is_refused():
 def test_heavy_tails_are_not_taken_for_a_sorted_stream():
     x = np.random.default_rng(0).standard_t(2, (60_000, 2))
     fit = emkit.fit(MODEL, iter(np.split(x, 60)), algorithm=ONLINE, start=starts.KMeans(), rng=0)
+    assert fit.n_units == len(x)
+
+
+@pytest.mark.parametrize("form", [iter, Batches])
+def test_an_outlier_in_the_warm_up_is_not_taken_for_sorted_rows(form):
+    x = np.random.default_rng(0).normal(size=30_000)
+    x[:900:300] = 300
+    online = OnlineEM(batch_size=500, warm_up=1000 if form is iter else len(x))
+    fit = emkit.fit(GaussianMixture(1), form(np.split(x, 60)), algorithm=online, rng=0)
     assert fit.n_units == len(x)
 
 

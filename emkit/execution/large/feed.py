@@ -20,12 +20,12 @@ RUN = 32  # rows that stay together when a table is shuffled, so that a file is 
 
 class Feed(InParts):
     """Takes data in memory too, and a one-shot iterator, of which `source` is then the first
-    `warm_up` rows or so.
+    `warm_up` rows or so. Minibatches are problems in memory, each with its number of units.
 
     Attributes
     ----------
     sample : Problem
-        The rows to warm up on, in memory.
+        The rows to warm up on: `sample_rows` of them, which stand for `window` units.
     is_stream : bool
         Whether the data can be read only once.
     rest : iterator
@@ -44,38 +44,49 @@ class Feed(InParts):
         super().__init__(model, source, rng)
         if not self.adds_up():
             refuse_parts(model)
-        sample = self.census.subsample(warm_up, rng)
-        self.sample, self.sample_rows = self.on(sample), blocks.shape(sample)[0]
+        self._rows = self.census.subsample(warm_up, rng)
+        self.sample, self.window = self._minibatch(self._rows)
+        self.sample_rows = blocks.shape(self._rows)[0]
 
-    def minibatches(self, size: int) -> Iterator[tuple[Problem, int]]:
-        """Problems of at most `size` rows, each with its number of rows: one pass over the data,
-        or over what is left of a stream. A table is shuffled; batches come in their own order."""
+    def _minibatch(self, block: Any) -> tuple[Problem, float]:
+        part = self.on(block)
+        return part, float(blocks.shape(block)[0] if part.n_units is None else part.n_units)
+
+    def minibatches(self, size: int) -> Iterator[tuple[Problem, float]]:
+        """One pass over the data, or over what is left of a stream, at most `size` rows at a time.
+        A table is shuffled; batches come in their own order."""
         if isinstance(self.source, Batch) and not self.is_stream:
             for index in _shuffled(self.source.n_rows, size, self.rng):
-                yield self.on(self.source.read(index)), len(index)
+                yield self._minibatch(self.source.read(index))
         else:
             for block, first in self.rest if self.is_stream else self.source.blocks():
                 yield from self.pieces(block, first, size)
 
-    def pieces(self, block: Any, first: int, size: int) -> list[tuple[Problem, int]]:
+    def pieces(self, block: Any, first: int, size: int) -> list[tuple[Problem, float]]:
         """`block`, whose first row has the number `first`, as minibatches."""
         pieces, n = [], blocks.shape(block)[0]
         for i in range(0, n, size):
             with counting_from(first + i):
-                pieces.append((self.on(blocks.take(block, slice(i, i + size))), min(size, n - i)))
+                pieces.append(self._minibatch(blocks.take(block, slice(i, i + size))))
         if self.is_stream and self.source.tabular and getattr(self.layout, "notes", None):
             layout = self.model.survey(blocks.join([self.digest, block]))
             for note in set(self.layout.notes) - set(layout.notes):
                 raise DataError(
-                    f"The first {self.sample_rows} rows of the stream misled the fit, as rows "
+                    f"The first {self.source.n_rows} rows of the stream misled the fit, as rows "
                     f"{first} to {first + n - 1} show. It found: {note} Raise warm_up, or shuffle."
                 )
         return pieces
 
-    def count(self, units: float) -> None:
-        """Note how many units a stream has had so far."""
+    def dealt(self, n: int) -> Iterator[tuple[Problem, float]]:
+        """The warm-up rows, dealt like cards into `n` minibatches."""
+        for i in range(min(n, self.sample_rows)):
+            yield self._minibatch(blocks.take(self._rows, np.arange(i, self.sample_rows, n)))
+
+    def count(self, seen: float) -> float:
+        """The units in all the data. For a stream those are the units `seen`, which it notes."""
         if self.is_stream and hasattr(self.model, "n_units"):
-            self._units = units
+            self._units = seen
+        return seen if self.is_stream else self.n_units or self.source.n_rows
 
 
 def _read_ahead(stream: Iterator[tuple[Any, int]], n_rows: int) -> Any:
