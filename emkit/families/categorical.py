@@ -1,6 +1,5 @@
 """Answers from a list. With several columns, a mixture of these is latent class analysis."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +15,7 @@ from emkit.data.layout import UNSEEN
 from emkit.errors import DataError
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
+from emkit.families.priors import Dirichlet, prior_field
 from emkit.families.shares import Shares
 from emkit.products import project, weighted_sums
 from emkit.protocols import Array
@@ -38,8 +38,9 @@ class CategoricalParams:
     categories: Categories = tree.static(default=())
 
 
-class _Logs(NamedTuple):
-    values: Array  # (k, all the columns' categories)
+class _Ready(NamedTuple):
+    logs: Array  # (k, all the columns' categories)
+    slots: NDArray[np.bool_]
 
 
 @attrs.frozen(repr=False)
@@ -52,6 +53,7 @@ class Categorical(Shares):
     fixed : {"probs": values}, optional
     """
 
+    prior: Dirichlet | None = prior_field(Dirichlet)
     fixed: Fixed = fixed_field(CategoricalParams)
     takes_text: ClassVar[bool] = True
 
@@ -82,35 +84,31 @@ class Categorical(Shares):
                 column = rows.select([j])
                 column.refuse(~(np.isin(column.x, _values(known)) | np.isnan(column.x)), UNSEEN)
 
-    def init(self, rows: Rows, k: int) -> CategoricalParams:
-        slots = _slots(tuple(map(len, rows.frame)))
-        blank = CategoricalParams(np.ones((k, *slots.shape)), rows.frame)
-        self._check_options(blank)
-        return self.m_step(np.ones((k, slots.sum())), blank)
+    def init(self, rows: Rows, k: int) -> Any:
+        return self._first(CategoricalParams(np.ones((k, *_slots(rows.frame).shape)), rows.frame))
 
-    def precompute(self, rows: Rows, params: CategoricalParams) -> _Logs:
-        return _Logs(_logs(params.probs, rows.frame))
+    def precompute(self, rows: Rows, params: CategoricalParams) -> _Ready:
+        slots = _slots(rows.frame)
+        return _Ready(log_probability(np.ascontiguousarray(params.probs[..., slots])), slots)
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Array]]:
-        (logs,) = params if isinstance(params, _Logs) else self.precompute(rows, params)
-        if logs.shape[-1] <= DENSE * len(rows.frame):
+        """The features are the indicators of every column's categories."""
+        logs, slots = params if isinstance(params, _Ready) else self.precompute(rows, params)
+        leading, dense = logs.shape[:-1], logs.shape[-1] <= DENSE * len(rows.frame)
+        if dense:
             marks = rows.memo("marks", lambda rows: rows.memo("bits", _bits).astype(float))
-            return project(logs, marks), lambda resp: weighted_sums(resp, marks)
-        sparse, lead = rows.memo("sparse", _sparse), logs.shape[:-1]
-        log_density = np.ascontiguousarray(logs.reshape(-1, logs.shape[-1]) @ sparse.T)
-        return (
-            log_density.reshape(*lead, -1),
-            lambda resp: (resp.reshape(-1, len(rows)) @ sparse).reshape(*resp.shape[:-1], -1),
-        )
+            log_density = project(logs, marks)
+        else:
+            marks = rows.memo("sparse", _sparse)
+            log_density = np.ascontiguousarray(logs.reshape(-1, logs.shape[-1]) @ marks)
 
-    def m_step(self, stats: Array, params: CategoricalParams) -> CategoricalParams:
-        slots = _slots(tuple(map(len, params.categories)))
-        counts = np.zeros(stats.shape[:-1] + slots.shape)
-        counts[..., slots] = stats
-        return self._estimate(counts, params)
+        def collect(resp: Array) -> Array:
+            resp = resp.reshape(-1, len(rows))
+            counts = np.zeros((len(resp), *slots.shape))
+            counts[:, slots] = weighted_sums(resp, marks) if dense else resp @ marks.T
+            return counts.reshape(*leading, *slots.shape)
 
-    def complete_loglik(self, stats: Array, params: CategoricalParams) -> Any:
-        return (stats * _logs(params.probs, params.categories)).sum((-2, -1))
+        return log_density.reshape(*leading, -1), collect
 
     def row_size(self, rows: Rows, k: int) -> int:
         return min(sum(map(len, rows.frame)), DENSE * len(rows.frame))
@@ -143,22 +141,20 @@ class Categorical(Shares):
         return x
 
     def _held(self, params: CategoricalParams) -> Array | None:
-        held, slots = super()._held(params), _slots(tuple(map(len, params.categories)))
+        held, slots = super()._held(params), _slots(params.categories)
         if held is None and slots.all():
             return None
-        given = np.full(params.probs.shape, np.nan) if held is None else held
-        return np.where(slots, given, 0.0)
+        return np.where(slots, params.probs * np.nan if held is None else held, 0.0)
+
+    def _axes(self, params: CategoricalParams) -> tuple[int, ...]:
+        return (-3, -2, -1) if len(params.categories) > 1 else (-2, -1)
 
 
-@functools.lru_cache(maxsize=64)
-def _slots(sizes: tuple[int, ...]) -> NDArray[np.bool_]:
+def _slots(categories: Categories) -> NDArray[np.bool_]:
     """Which entries of one component's `probs` are not padding."""
+    sizes = [*map(len, categories)]
     slots = np.arange(max(sizes)) < np.array(sizes)[:, None]
     return slots if len(sizes) > 1 else slots[0]
-
-
-def _logs(probs: Array, categories: Categories) -> Array:
-    return log_probability(np.ascontiguousarray(probs[..., _slots(tuple(map(len, categories)))]))
 
 
 def _values(known: tuple[Any, ...]) -> Array:
@@ -182,4 +178,4 @@ def _sparse(rows: Rows) -> Any:
     codes, ends = _codes(rows).T, np.cumsum([0, *map(len, rows.frame)])
     starts = np.arange(0, codes.size + 1, codes.shape[1])
     entries = 1.0 * (codes >= 0).ravel(), (codes.clip(0) + ends[:-1]).ravel(), starts
-    return csr_array(entries, shape=(len(rows), ends[-1]))
+    return csr_array(entries, shape=(len(rows), ends[-1])).T

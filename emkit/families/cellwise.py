@@ -36,17 +36,28 @@ class Sums:
         return (self.values[..., i, slice(None) if d > 1 else 0] for i in range(m))
 
 
-class _Natural(NamedTuple):
-    values: list[Array]  # each (k, d)
-    shared: Array  # (k, 2): the coefficients of a size that all columns share, and of log_base
+class _Ready(NamedTuple):
+    natural: Array  # (k, (1 + features) d)
     params: Any
 
 
 class Cellwise:
-    """Subclasses write the methods of the first group, each of which works entry by entry.
+    """A base class. Parameters have shape (k,) for one column and (k, d) for several.
 
-    Parameters have shape (k,) for one column and (k, d) for several. A prior is on the last field.
+    A subclass writes these methods, and may override the next group. Each works entry by entry.
+
+    * `natural(params)`: the coefficient of the size, then that of each feature.
+    * `estimate(sums, params)`: the maximum of Q plus the log prior, which is on the last field.
+    * `mean(params)`: the expectation of a cell of size 1, for imputing.
+    * `draw(params, rng)`: a value for each entry of the parameters, for sampling.
     """
+
+    natural: Callable[..., Sequence[Array]]
+    estimate: Callable[..., Any]
+    mean: Callable[..., Array]
+    draw: Callable[..., Any]
+    log_base: Callable[..., Array]
+    log_density: Callable[..., Array]
 
     broadcasts: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = True
@@ -62,34 +73,13 @@ class Cellwise:
     def features(self, x: Array) -> Sequence[Array]:
         return (x,)
 
-    def log_base(self, x: Array, size: Any) -> Array | None:
-        return None
-
-    def natural(self, params: Any) -> Sequence[Array]:
-        raise NotImplementedError
-
-    def estimate(self, sums: Sums) -> Any:
-        """The parameters that maximise Q plus the log prior."""
-        raise NotImplementedError
-
-    def mean(self, params: Any) -> Array:
-        """The expectation of a cell of size 1."""
-        raise NotImplementedError
-
-    def draw(self, params: Any, rng: Generator) -> Any:
-        """One value for each entry of the parameters."""
-        raise NotImplementedError
-
-    def size(self, rows: Rows) -> Any:
-        return 1.0
+    def size(self, rows: Rows) -> Array:
+        return np.ones((len(rows), 1))
 
     def cancels(self, rows: Rows, params: Any) -> bool:
-        """Whether the natural form loses so many digits that `log_density` should replace it."""
+        """Whether the natural form loses too many digits, and `log_density(x, size, params)`, of
+        each cell under one component, should replace it."""
         return False
-
-    def log_density(self, x: Array, size: Any, params: Any) -> Any:
-        """Of each cell, under one component's parameters."""
-        raise NotImplementedError
 
     # The methods of a `Family`
 
@@ -97,40 +87,38 @@ class Cellwise:
         rows.refuse(self.outside(rows), self.support)
 
     def init(self, rows: Rows, k: int) -> Any:
-        sample = rows.thinned(2048)
-        stats = self._collect(sample, np.ones((k, len(sample))))
+        sums = self._table(rows.thinned(2048)).sum(1, float)
+        stats = self._unfold(rows, np.tile(sums, (k, 1)))
         check_shapes(self.prior, next(iter(stats)))
         return self.m_step(stats, None)
 
-    def precompute(self, rows: Rows, params: Any) -> _Natural:
-        values = self._natural(params, rows.x.shape[1])
-        shared = np.ones((*values[0].shape[:-1], 2))
-        shared[..., 0] = values[0].sum(-1)
-        return _Natural(values, shared, params)
+    def precompute(self, rows: Rows, params: Any) -> _Ready:
+        return _Ready(self._natural(params, rows.x.shape[1]), params)
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Sums]]:
-        ready = params if isinstance(params, _Natural) else self.precompute(rows, params)
-        (natural, first, params), blocks = ready, rows.memo("cells", self._blocks)
-        if first.ndim == 2 and self.cancels(rows, params):  # a batch's candidates are only ranked
-            each = (tree.take(params, j) for j in range(len(first)))
+        natural, params = params if isinstance(params, _Ready) else self.precompute(rows, params)
+        table, d = rows.memo("table", self._table).astype(float, copy=False), rows.x.shape[1]
+        if len(table) < natural.shape[-1]:  # the columns share one size
+            shared = natural[..., :d].sum(-1, keepdims=True)
+            natural = np.concatenate([shared, natural[..., d:]], -1)
+        if natural.ndim == 2 and self.cancels(rows, params):  # a batch is only ranked
+            each = (tree.take(params, j) for j in range(len(natural)))
             cells = (self.log_density(rows.x, self.size(rows), one) for one in each)
             log_density = np.array([part.sum(1, where=~np.isnan(rows.x)) for part in cells])
         else:
-            if len(blocks[0]) > 2:
-                first = np.concatenate([natural[0], first[..., 1:]], -1)
-            log_density = project(first, blocks[0])
-            for coefficients, block in zip(natural[1:], blocks[1:], strict=True):
-                log_density += project(coefficients, block)
-        return log_density, lambda resp: self._collect(rows, resp, blocks)
+            log_density = project(natural, table)
+            if hasattr(self, "log_base"):
+                log_density += rows.memo("log_base", self._log_base)
+        return log_density, lambda resp: self._unfold(rows, weighted_sums(resp, table))
 
     def m_step(self, stats: Sums, params: Any) -> Any:
-        return options.hold(self.fixed, self.estimate(stats))
+        return self.admit(self.estimate(stats, params))
 
     def complete_loglik(self, stats: Sums, params: Any) -> Any:
-        return self._terms(stats, params).sum((-3, -2, -1))
+        return self._terms(stats, params).sum((-2, -1))
 
     def rounding(self, stats: Sums, params: Any) -> Any:
-        return 8 * EPS * np.abs(self._terms(stats, params)).sum((-3, -2, -1))
+        return 8 * EPS * np.abs(self._terms(stats, params)).sum((-2, -1))
 
     def log_prior(self, params: Any) -> Any:
         if self.prior is None:
@@ -158,52 +146,40 @@ class Cellwise:
     def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator) -> Any:
         return self.draw(by_row(params, labels), rng)
 
-    def _natural(self, params: Any, d: int) -> list[Array]:
-        return [values if d > 1 else values[..., None] for values in self.natural(params)]
+    def _natural(self, params: Any, d: int) -> Array:
+        return np.concatenate([a if d > 1 else a[..., None] for a in self.natural(params)], -1)
 
     def _terms(self, stats: Sums, params: Any) -> Array:
-        return np.stack(self._natural(params, stats.values.shape[-1]), -2) * stats.values
+        *leading, _, d = stats.values.shape
+        return self._natural(params, d) * stats.values.reshape(*leading, -1)
 
-    def _blocks(self, rows: Rows) -> tuple[Array, ...]:
-        """The sizes above log_base, then each feature: all with a column for each row."""
-        size, *features = rows.memo("packed", self._packed)
-        first = np.empty((1 + len(size), len(rows)))
-        first[:-1], first[-1] = size, rows.memo("log_base", self._log_base)
-        return first, *(feature.astype(float, copy=False) for feature in features)
-
-    def _packed(self, rows: Rows) -> list[NDArray[Any]]:
-        """The sizes and features, transposed, in the quickest form that can be remembered.
-
-        Memory sets the pace on large tables, so small counts are kept as bytes. If nothing can be
-        remembered, a table without blanks is its own first feature and is not copied.
-        """
-        size, features = np.atleast_2d(self.size(rows)), self.features(rows.x)
+    def _table(self, rows: Rows) -> NDArray[Any]:
+        """The sizes above the features, with a column for each row."""
+        size, features = self.size(rows), self.features(rows.x)
         if rows.has_blanks:
             seen = ~np.isnan(rows.x)
             size, features = size * seen, [np.where(seen, feature, 0.0) for feature in features]
-        parts = [size.T, *(feature.T for feature in features)]
-        cells = sum(part.size for part in parts)
-        if rows.can_remember(8 * cells):
-            return [np.ascontiguousarray(part) for part in parts]
-        if rows.can_remember(cells) and getattr(self, "discrete", False):
-            packed = [np.ascontiguousarray(part, np.uint8) for part in parts]
-            if all(map(np.array_equal, packed, parts, strict=True)):
-                return packed
-        return parts
+        table = np.hstack([size, *features]).T
+        if rows.can_remember(table.nbytes) or not rows.can_remember(table.size):
+            return table
+        # Too many numbers to remember as floats. Small counts fit as bytes.
+        small = table.astype(np.uint8) if getattr(self, "discrete", False) else table
+        return small if np.array_equal(small, table) else table
+
+    def _unfold(self, rows: Rows, sums: Array) -> Sums:
+        """The sums of `_table`, with a size for each column."""
+        d = rows.x.shape[1]
+        if sums.shape[-1] % d:
+            sums = np.concatenate([sums[..., :1].repeat(d - 1, -1), sums], -1)
+        return Sums(sums.reshape(*sums.shape[:-1], -1, d), rows.frame)
 
     def _log_base(self, rows: Rows) -> Array:
-        blank = np.isnan(rows.x)
-        cells = self.log_base(np.where(blank, 0.0, rows.x), self.size(rows))
-        return np.zeros(len(rows)) if cells is None else np.einsum("nd,nd->n", cells, ~blank)
-
-    def _collect(self, rows: Rows, resp: Array, blocks: Sequence[Array] = ()) -> Sums:
-        first, *features = blocks or self._blocks(rows)
-        values = np.empty((*resp.shape[:-1], 1 + len(features), rows.x.shape[1]))
-        for i, block in enumerate([first[:-1], *features]):
-            values[..., i, :] = weighted_sums(resp, block)
-        return Sums(values, rows.frame)
+        seen = ~np.isnan(rows.x)
+        x = np.where(seen, rows.x, 0.0) if rows.has_blanks else rows.x
+        total: Array = np.einsum("nd,nd->n", self.log_base(x, self.size(rows)), seen)
+        return total
 
 
 def by_row(params: Any, labels: NDArray[np.intp]) -> Any:
     """The parameters of each row's component, with shape (n, d)."""
-    return tree.map(lambda leaf: leaf.reshape(len(leaf), -1)[labels], params)
+    return tree.map(lambda leaf: leaf.reshape(len(leaf), -1).take(labels, 0), params)

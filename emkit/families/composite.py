@@ -1,14 +1,26 @@
-"""What families that are made of other families do in the same way."""
+"""What families that are made of other families do in the same way.
+
+A `Product` deals out the columns among its parts, and an `Unlike` deals out the components.
+"""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from emkit.data import Rows
 from emkit.families import support
-from emkit.protocols import Flaw, require
+from emkit.families.support import ask
+from emkit.protocols import Array, Flaw, require
+
+
+class Part(NamedTuple):
+    family: Any
+    rows: Rows  # as it sees them
+    columns: list[int]
+    components: slice
 
 
 class Ready(NamedTuple):
@@ -16,41 +28,53 @@ class Ready(NamedTuple):
 
 
 class Composite:
-    """Parts whose statistics form a tuple, and whose Q, priors and parameters add up."""
+    """Parts whose statistics form a tuple, and whose Q, priors and numbers of parameters add up."""
 
+    _families: list[Any]
+    _parts: Callable[[Rows], list[Part]]
+    _pairs: Callable[[Any], list[tuple[Any, Any]]]  # from params, to each part's family and params
+    _joined: Callable[[list[Any], Any], Any]  # back from the parts' params, given the previous ones
     takes_missing = True  # each part refuses what it cannot take
-    _families: Sequence[Any]
-
-    def _pairs(self, params: Any) -> list[tuple[Any, Any]]:
-        """Each part's family and parameters."""
-        raise NotImplementedError
-
-    def _joined(self, parts: list[Any], like: Any) -> Any:
-        raise NotImplementedError
-
-    def _views(self, rows: Rows, k: int = 0) -> Sequence[tuple[Any, Rows, int]]:
-        """Each part's family, its view of the rows, and its number of components."""
-        raise NotImplementedError
 
     def _all(self, flag: str, default: bool = False) -> bool:
         return all(getattr(family, flag, default) for family in self._families)
+
+    def _zip(self, rows: Rows, params: Any) -> Iterator[tuple[Part, Any]]:
+        own = params.parts if isinstance(params, Ready) else [p for _, p in self._pairs(params)]
+        return zip(rows.memo("parts", self._parts), own, strict=True)
+
+    def _each(self, method: str, default: Any, stats: Any, params: Any) -> list[Any]:
+        both = zip(stats, self._pairs(params), strict=True)
+        return [ask(family, method, default, s, own) for s, (family, own) in both]
 
     @property
     def discrete(self) -> bool:
         return self._all("discrete")
 
+    @property
+    def row_size(self) -> Callable[[Rows, int], int] | None:
+        """To have this method is to promise that statistics add up, so every part must."""
+
+        def row_size(rows: Rows, k: int) -> int:
+            parts = self._parts(rows.take(slice(0, 2)))
+            return k + sum(p.family.row_size(p.rows, len(range(k)[p.components])) for p in parts)
+
+        return row_size if self._all("row_size") else None
+
+    def check(self, rows: Rows) -> None:
+        for part in rows.memo("parts", self._parts):
+            support.check_cells(part.family, part.rows)
+
+    def redundant(self, rows: Rows) -> dict[int, str]:
+        return {
+            part.columns[j]: reason
+            for part in self._parts(rows)
+            for j, reason in ask(part.family, "redundant", {}, part.rows).items()
+        }
+
     def precompute(self, rows: Rows, params: Any) -> Ready:
-        both = zip(self._views(rows), self._pairs(params), strict=True)
-        return Ready([support.ask(f, "precompute", p, view, p) for (f, view, _), (_, p) in both])
-
-    def _evaluated(self, rows: Rows, params: Any) -> list[Any]:
-        parts = params.parts if isinstance(params, Ready) else [p for _, p in self._pairs(params)]
-        both = zip(self._views(rows), parts, strict=True)
-        return [family.evaluate(view, part) for (family, view, _), part in both]
-
-    def _each(self, method: str, default: Any, stats: Any, params: Any) -> list[Any]:
-        both = zip(stats, self._pairs(params), strict=True)
-        return [support.ask(family, method, default, s, part) for s, (family, part) in both]
+        both = self._zip(rows, params)
+        return Ready([ask(part.family, "precompute", own, part.rows, own) for part, own in both])
 
     def m_step(self, stats: Any, params: Any) -> Any:
         return self._joined(self._each("m_step", None, stats, params), params)
@@ -67,23 +91,44 @@ class Composite:
 
     def log_prior(self, params: Any) -> Any:
         """The parts' terms as a list, for the model to add up."""
-        terms = [support.ask(family, "log_prior", 0.0, p) for family, p in self._pairs(params)]
+        terms = [ask(family, "log_prior", 0.0, own) for family, own in self._pairs(params)]
         return [term for part in terms for term in (part if isinstance(part, list) else [part])]
 
+    def sketch(self, rows: Rows, params: Any, resp: Array) -> Any:
+        sketches = [
+            ask(part.family, "sketch", own, part.rows, own, resp[..., part.components, :])
+            for part, own in self._zip(rows, params)
+        ]
+        return self._joined(sketches, params)
+
+    def loosen(self, stats: Any, params: Any) -> Any:
+        both = zip(stats, self._pairs(params), strict=True)
+        return self._joined([ask(f, "loosen", own, s, own) for s, (f, own) in both], params)
+
     def admit(self, params: Any) -> Any:
-        parts = [support.ask(family, "admit", part, part) for family, part in self._pairs(params)]
-        return self._joined(parts, params)
+        return self._joined([ask(f, "admit", own, own) for f, own in self._pairs(params)], params)
 
     def n_params(self, params: Any) -> int:
         pairs = self._pairs(params)
-        return sum(require(f, "n_params", "Counting parameters")(part) for f, part in pairs)
+        return sum(require(f, "n_params", "Counting parameters")(own) for f, own in pairs)
 
-    def row_size(self, rows: Rows, k: int) -> int:
-        views = self._views(rows.take(slice(0, 2)), k)
-        return sum(support.ask(f, "row_size", len(v.columns), v, n) + n for f, v, n in views)
+    def impute(self, rows: Rows, params: Any, resp: Array) -> Array:
+        expected = np.zeros(rows.x.shape)
+        for part, own in self._zip(rows, params):
+            if part.rows.has_blanks:
+                impute = require(part.family, "impute", "Imputing")
+                total = resp[part.components].sum(0) + 1e-300
+                filled = impute(part.rows, own, resp[part.components] / total)
+                expected[:, part.columns] += (total / resp.sum(0))[:, None] * filled
+        return np.where(np.isnan(rows.x), expected, rows.x)
 
-    def adds_up(self, rows: Rows, k: int) -> bool:
-        return all(support.adds_up(*view) for view in self._views(rows.thinned(2048), k))
+    def given(self, rows: Rows) -> dict[str, Any]:
+        found, trials = dict[str, Any](), np.zeros(rows.x.shape)
+        for part in self._parts(rows):
+            found |= (own := support.given(part.family, part.rows))
+            if "trials" in own:
+                trials[:, part.columns] = np.reshape(own["trials"], (len(rows), -1))
+        return found | {"trials": trials}
 
 
 def draw(family: Any, params: Any, labels: Any, rng: Generator, given: dict[str, Any]) -> Any:

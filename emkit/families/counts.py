@@ -14,9 +14,9 @@ from emkit.errors import DataError
 from emkit.families.cellwise import Cellwise, Sums, by_row
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
-from emkit.families.priors import Beta, GammaPrior, prior_field
+from emkit.families.priors import Beta, GammaPrior, best_rates, prior_field
 from emkit.families.saddle import LARGE, log_poisson
-from emkit.families.support import margin, margin_of_trials
+from emkit.families.support import MARGIN
 from emkit.protocols import Array
 
 WHOLE = "Counts must be whole numbers from 0 to 2^53."
@@ -24,8 +24,7 @@ LOG_ZERO = log_probability(np.zeros(()))
 
 
 def not_counts(x: Array) -> NDArray[np.bool_]:
-    bad: NDArray[np.bool_] = (x < 0) | (x > np.floor(x)) | (x > 2.0**53)
-    return bad
+    return (x < 0) | (x > np.floor(x)) | (x > 2.0**53)
 
 
 def log_factorial(counts: Any) -> Any:
@@ -72,14 +71,13 @@ class Poisson(Cellwise):
     def log_density(self, x: Array, size: Any, params: PoissonParams) -> Any:
         return log_poisson(x, params.rates)
 
-    def estimate(self, sums: Sums) -> PoissonParams:
+    def estimate(self, sums: Sums, params: Any) -> PoissonParams:
         size, events = map(np.abs, sums)
-        if self.prior:
-            size, events = size + self.prior.rate, events + np.subtract(self.prior.shape, 1)
-        return PoissonParams(events / (size + 1e-300))
+        return PoissonParams(best_rates(events, size, self.prior))
 
-    def loosen(self, params: PoissonParams, counts: Array) -> Any:
-        return self.admit(PoissonParams(np.maximum(params.rates, margin(counts, params.rates))))
+    def loosen(self, stats: Sums, params: PoissonParams) -> Any:
+        size, _ = stats
+        return self.admit(PoissonParams(np.maximum(params.rates, MARGIN / (size + 1))))
 
     def mean(self, params: PoissonParams) -> Array:
         return params.rates
@@ -114,14 +112,14 @@ class Bernoulli(Cellwise):
     support: ClassVar[str] = "Use 0 and 1, or the Categorical family."
 
     def outside(self, rows: Rows) -> NDArray[np.bool_]:
-        return not_counts(rows.x) | (rows.x > 1)
+        return (rows.x != 0) & (rows.x != 1) & ~np.isnan(rows.x)
 
     def natural(self, params: BinomialParams) -> tuple[Array, Array]:
         with np.errstate(divide="ignore"):  # 1 - probs would round a rare event away
             log_failure = np.maximum(np.log1p(-params.probs), LOG_ZERO)
         return log_failure, log_probability(params.probs) - log_failure
 
-    def estimate(self, sums: Sums) -> BinomialParams:
+    def estimate(self, sums: Sums, params: Any) -> BinomialParams:
         size, successes = sums
         # An extrapolated count can overshoot zero. It is reflected: EM never leaves a zero.
         successes, failures = np.abs(successes), np.abs(size - successes)
@@ -130,15 +128,16 @@ class Bernoulli(Cellwise):
             failures = failures + np.subtract(self.prior.b, 1)
         return BinomialParams(successes / (successes + failures + 1e-300))
 
-    def loosen(self, params: BinomialParams, counts: Array) -> Any:
-        least = margin(counts, params.probs)
+    def loosen(self, stats: Sums, params: BinomialParams) -> Any:
+        size, _ = stats
+        least = MARGIN / (size + 1)
         return self.admit(BinomialParams(params.probs.clip(least, 1 - least)))
 
     def mean(self, params: BinomialParams) -> Array:
         return params.probs
 
     def draw(self, params: BinomialParams, rng: Generator) -> Any:
-        return rng.binomial(1, params.probs)
+        return (rng.random(params.probs.shape) < params.probs).astype(np.int64)
 
 
 @attrs.frozen(repr=False)
@@ -170,10 +169,6 @@ class Binomial(Bernoulli):
     def log_density(self, x: Array, size: Array, params: BinomialParams) -> Any:
         failures = log_poisson(size - x, size * (1 - params.probs))
         return log_poisson(x, size * params.probs) + failures - log_poisson(size, size)
-
-    def loosen(self, params: BinomialParams, counts: Array) -> Any:
-        low, high = (margin_of_trials(counts, p) for p in (params.probs, 1 - params.probs))
-        return self.admit(BinomialParams(params.probs.clip(low, 1 - high)))
 
     def points(self, rows: Rows) -> Array:
         return (rows.x + 0.5) / (self.size(rows) + 1)

@@ -23,19 +23,13 @@ class Box:
     high: Array = tree.static()
 
 
-def _by_column(value: Any, rows: Rows, name: str) -> Array:
-    return options.spread(value, rows.x.shape[1:], name).copy()
-
-
 class _Known:
     """One component, spread evenly over a `Box`. Its support is for `Unlike` to enforce."""
 
     broadcasts: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = True
+    outside: Callable[[Rows], NDArray[np.bool_]]
     __repr__ = options.brief
-
-    def outside(self, rows: Rows) -> NDArray[np.bool_]:
-        raise NotImplementedError
 
     def check(self, rows: Rows) -> None:
         rows.refuse(self.outside(rows), f"{self} cannot produce it.")
@@ -93,10 +87,7 @@ class PointMass(_Known):
         return Box(*[_by_column(self.value, rows, "value")] * 2)
 
     def outside(self, rows: Rows) -> NDArray[np.bool_]:
-        return np.abs(rows.x - _by_column(self.value, rows, "value")) > 0
-
-    def at_atom(self, rows: Rows) -> Any:
-        return ~self.outside(rows).any(1) & ~np.isnan(rows.x).all(1)
+        return (rows.x != _by_column(self.value, rows, "value")) & ~np.isnan(rows.x)
 
 
 @attrs.frozen(repr=False)
@@ -112,15 +103,17 @@ class Uniform(_Known):
     discrete: ClassVar[bool] = False
 
     def survey(self, rows: Rows) -> Box:
-        x = rows.counted
-        low = np.fmin.reduce(x) if self.low is None else _by_column(self.low, rows, "low")
-        high = np.fmax.reduce(x) if self.high is None else _by_column(self.high, rows, "high")
+        low = _by_column(self.low, rows, "low", np.fmin.reduce(rows.counted))
+        high = _by_column(self.high, rows, "high", np.fmax.reduce(rows.counted))
         if not (low < high).all():
             column = rows.columns[int((low < high).argmin())]
             raise DataError(f"A Uniform has no width in column {column!r}. Give low below high.")
         return Box(low, high)
 
     def outside(self, rows: Rows) -> NDArray[np.bool_]:
-        low = -np.inf if self.low is None else _by_column(self.low, rows, "low")
-        high = np.inf if self.high is None else _by_column(self.high, rows, "high")
-        return (rows.x < low) | (rows.x > high)
+        below = rows.x < _by_column(self.low, rows, "low", -np.inf)
+        return below | (rows.x > _by_column(self.high, rows, "high", np.inf))
+
+
+def _by_column(value: Any, rows: Rows, name: str, default: Any = None) -> Array:
+    return options.spread(default if value is None else value, rows.x.shape[1:], name).copy()

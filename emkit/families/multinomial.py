@@ -14,10 +14,9 @@ from emkit.errors import DataError
 from emkit.families.counts import WHOLE, log_factorial, not_counts, trials_to_draw
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
+from emkit.families.priors import Dirichlet, prior_field
 from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.shares import Shares
-from emkit.families.support import margin_of_trials
-from emkit.linalg import EPS
 from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
@@ -44,8 +43,8 @@ class Multinomial(Shares):
     fixed : {"probs": values}, optional
     """
 
+    prior: Dirichlet | None = prior_field(Dirichlet)
     fixed: Fixed = fixed_field(MultinomialParams)
-    _margin = staticmethod(margin_of_trials)
 
     def check(self, rows: Rows) -> None:
         if rows.x.shape[1] < 2 or (rows.trials is not None and np.ptp(rows.trials, 1).any()):
@@ -62,10 +61,8 @@ class Multinomial(Shares):
             blank = np.isnan(rows.x)
             rows.refuse(blank & ~blank.all(1, keepdims=True), NO_TOTAL)
 
-    def init(self, rows: Rows, k: int) -> MultinomialParams:
-        blank = MultinomialParams(np.ones((k, rows.x.shape[1])))
-        self._check_options(blank)
-        return self.m_step(blank.probs, blank)
+    def init(self, rows: Rows, k: int) -> Any:
+        return self._first(MultinomialParams(np.ones((k, rows.x.shape[1]))))
 
     def evaluate(
         self, rows: Rows, params: MultinomialParams
@@ -88,15 +85,6 @@ class Multinomial(Shares):
             return weighted_sums(resp, counts) + shared_out
 
         return log_density, collect
-
-    def m_step(self, stats: Array, params: MultinomialParams) -> MultinomialParams:
-        return self._estimate(stats, params)
-
-    def complete_loglik(self, stats: Array, params: MultinomialParams) -> Any:
-        return (stats * log_probability(params.probs)).sum((-2, -1))
-
-    def rounding(self, stats: Array, params: MultinomialParams) -> Any:
-        return 4 * EPS * np.abs(stats).sum((-2, -1))  # the shares add up to 1 only so exactly
 
     def row_size(self, rows: Rows, k: int) -> int:
         return len(rows.columns)

@@ -15,19 +15,13 @@ from emkit.families.cellwise import Cellwise, Sums
 from emkit.families.gaussian import GaussianParams
 from emkit.families.gaussian.slivers import find_slivers
 from emkit.families.options import Fixed, fixed_field, free, held
-from emkit.families.priors import GammaPrior, prior_field
+from emkit.families.priors import GammaPrior, best_rates, prior_field
 from emkit.families.saddle import LARGE, log_poisson
 from emkit.families.support import SLIVER
 from emkit.protocols import Array, Flaw
 
 POSITIVE = (1e-300, np.inf)
 MAX_SHAPE = 1e9  # beyond this, the sums no longer tell the spread from rounding error
-
-
-def _rates(prior: GammaPrior | None, events: Array, total: Array) -> Array:
-    if prior:
-        events, total = events + np.subtract(prior.shape, 1), total + prior.rate
-    return (events + 1e-300) / (total + 1e-300)
 
 
 def _by_component(flags: Any, stats: Sums) -> Any:
@@ -71,14 +65,12 @@ class Exponential(Cellwise):
     def natural(self, params: ExponentialParams) -> tuple[Array, Array]:
         return np.log(params.rates), -params.rates
 
-    def estimate(self, sums: Sums) -> ExponentialParams:
-        return ExponentialParams(_rates(self.prior, *map(np.abs, sums)))
-
-    def m_step(self, stats: Sums, params: ExponentialParams | None) -> Any:
+    def estimate(self, sums: Sums, params: ExponentialParams | None) -> ExponentialParams:
+        size, total = map(np.abs, sums)
+        rates = best_rates(size + 1e-300, total, self.prior)
         # To pull a start back to the guard would lower the likelihood.
-        most = np.maximum(stats.frame, 0 if params is None else params.rates)
-        rates = self.estimate(stats).rates
-        return self.admit(ExponentialParams(rates if self.prior else np.minimum(rates, most)))
+        most = np.maximum(sums.frame, 0 if params is None else params.rates)
+        return ExponentialParams(rates if self.prior else np.minimum(rates, most))
 
     def flaws(self, stats: Sums, params: ExponentialParams) -> Iterator[Flaw]:
         collapsed = (params.rates >= stats.frame) & free(self.fixed, "rates", params.rates)
@@ -138,7 +130,7 @@ class Gamma(Cellwise):
     def log_density(self, x: Array, size: Any, params: GammaParams) -> Any:
         return log_poisson(params.shapes, params.rates * x) + np.log(params.shapes / x)
 
-    def estimate(self, sums: Sums) -> GammaParams:
+    def estimate(self, sums: Sums, params: Any) -> GammaParams:
         """Solve digamma(shape) = log(rate) + mean(log x), with the best rate for each shape.
 
         Q is concave, so the root is unique. Newton's method on log(shape) finds it.
@@ -152,13 +144,13 @@ class Gamma(Cellwise):
         shapes = np.where(free_shapes, np.minimum(guess, MAX_SHAPE), shapes)
         extra = np.subtract(self.prior.shape, 1) / size if self.prior else 0.0
         for _ in range(100):
-            rates = np.where(free_rates, _rates(self.prior, size * shapes, total), rates)
+            rates = np.where(free_rates, best_rates(size * shapes, total, self.prior), rates)
             slope = shapes * (zeta(2, shapes) - free_rates / (shapes + extra))
             step = (np.log(rates) + mean_log - digamma(shapes)) / slope * free_shapes
             shapes, previous = np.minimum(shapes * np.exp(step.clip(-2, 2)), MAX_SHAPE), shapes
             if not (abs(shapes / previous - 1) > 1e-7 + 1e-13 * shapes).any():
                 break
-        return GammaParams(shapes, _rates(self.prior, size * shapes, total))
+        return GammaParams(shapes, best_rates(size * shapes + 1e-300, total, self.prior))
 
     def flaws(self, stats: Sums, params: GammaParams) -> Iterator[Flaw]:
         is_free = free(self.fixed, "shapes", params.shapes)

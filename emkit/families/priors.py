@@ -104,6 +104,13 @@ class NormalInverseGamma:
     precision: Any = _number(0, 0.0)
 
 
+def best_rates(events: Array, exposure: Array, prior: GammaPrior | None) -> Array:
+    """The rates that maximise events log(rate) - exposure rate, plus the log prior."""
+    if prior is not None:
+        events, exposure = events + np.subtract(prior.shape, 1), exposure + prior.rate
+    return events / (exposure + 1e-300)
+
+
 def simplex(counts: Array, prior: Dirichlet | None = None, held: Array | None = None) -> Array:
     """The shares along the last axis that maximise sum(counts log shares) plus the log prior.
 

@@ -1,7 +1,7 @@
 """Tables of mixed types: a family for each group of columns."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import attrs
@@ -13,9 +13,9 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families import support
-from emkit.families.composite import Composite, draw
+from emkit.families.composite import Composite, Part, draw
 from emkit.families.kernel import as_family
-from emkit.protocols import Array, require
+from emkit.protocols import Array
 
 type Columns = tuple[str | int, ...]
 
@@ -29,7 +29,7 @@ def _key(columns: Any) -> str:
     return ", ".join(map(str, _columns(columns)))
 
 
-def _parts(given: Any) -> tuple[tuple[Columns, Any], ...]:
+def _as_pairs(given: Any) -> tuple[tuple[Columns, Any], ...]:
     pairs = list(given.items() if isinstance(given, Mapping) else given)
     if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
         raise TypeError('Product takes a dict, such as {("a", "b"): Gaussian(), "c": Poisson()}.')
@@ -58,7 +58,7 @@ class Product(Composite):
         each stands in exactly one part.
     """
 
-    parts: tuple[tuple[Columns, Any], ...] = attrs.field(converter=_parts)
+    parts: tuple[tuple[Columns, Any], ...] = attrs.field(converter=_as_pairs)
     takes_text: ClassVar[bool] = True
 
     @functools.cached_property
@@ -100,31 +100,18 @@ class Product(Composite):
                 places[key] = (*places.get(key, ()), position[column])
         return places
 
-    def _views(self, rows: Rows, k: int = 0) -> Sequence[tuple[Any, Rows, int]]:
+    def _parts(self, rows: Rows) -> list[Part]:
         frame = rows.frame or {key: (place, None) for key, place in self._places(rows).items()}
-
-        def select(rows: Rows) -> list[Rows]:
-            return [rows.select(place).replace(frame=own) for place, own in frame.values()]
-
-        views = zip(frame, rows.memo("views", select), strict=True)
-        return [(self._by_key[key], view, k) for key, view in views]
+        return [
+            Part(self._by_key[key], rows.select(place).replace(frame=own), [*place], slice(None))
+            for key, (place, own) in frame.items()
+        ]
 
     def _pairs(self, params: ProductParams) -> list[tuple[Any, Any]]:
         return [(self._by_key[key], part) for key, part in params.parts.items()]
 
     def _joined(self, parts: list[Any], like: ProductParams) -> ProductParams:
         return ProductParams(dict(zip(like.parts, parts, strict=True)), like.places)
-
-    def check(self, rows: Rows) -> None:
-        for family, view, _ in self._views(rows):
-            support.check_cells(family, view)
-
-    def redundant(self, rows: Rows) -> dict[int, str]:
-        return {
-            rows.columns.index(view.columns[j]): reason
-            for family, view, _ in self._views(rows)
-            for j, reason in support.ask(family, "redundant", {}, view).items()
-        }
 
     def survey(self, rows: Rows) -> dict[str, tuple[tuple[int, ...], Any]]:
         return {
@@ -133,51 +120,26 @@ class Product(Composite):
         }
 
     def init(self, rows: Rows, k: int) -> ProductParams:
-        parts = [family.init(view, k) for family, view, _ in self._views(rows)]
+        own = [part.family.init(part.rows, k) for part in self._parts(rows)]
         places = tuple(place for place, _ in rows.frame.values())
-        return ProductParams(dict(zip(rows.frame, parts, strict=True)), places)
+        return ProductParams(dict(zip(rows.frame, own, strict=True)), places)
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
-        (log_density, *others), collects = zip(*self._evaluated(rows, params), strict=True)
-        for other in others:
+        evaluated = [part.family.evaluate(part.rows, own) for part, own in self._zip(rows, params)]
+        log_density = evaluated[0][0]
+        for other, _ in evaluated[1:]:
             log_density += other
-        return log_density, lambda resp: tuple(collect(resp) for collect in collects)
-
-    def sketch(self, rows: Rows, params: ProductParams, resp: Array) -> ProductParams:
-        both = zip(self._views(rows), params.parts.values(), strict=True)
-        parts = [support.ask(f, "sketch", part, view, part, resp) for (f, view, _), part in both]
-        return self._joined(parts, params)
-
-    def loosen(self, params: ProductParams, counts: Array) -> ProductParams:
-        parts = [support.ask(f, "loosen", part, part, counts) for f, part in self._pairs(params)]
-        return self._joined(parts, params)
+        return log_density, lambda resp: tuple(collect(resp) for _, collect in evaluated)
 
     def points(self, rows: Rows) -> Array:
-        return np.hstack([support.points(family, view) for family, view, _ in self._views(rows)])
-
-    def impute(self, rows: Rows, params: ProductParams, resp: Array) -> Array:
-        x = rows.x.copy()
-        parts = zip(self._views(rows), params.parts.values(), params.places, strict=True)
-        for (family, view, _), part, place in parts:
-            if view.has_blanks:
-                x[:, place] = require(family, "impute", "Imputing")(view, part, resp)
-        return x
+        return np.hstack([support.points(part.family, part.rows) for part in self._parts(rows)])
 
     def axis_labels(self, rows: Rows) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        for key, (family, view, _) in zip(rows.frame, self._views(rows), strict=True):
+        for key, (family, view, *_) in zip(rows.frame, self._parts(rows), strict=True):
             own = {"column": view.columns} | support.ask(family, "axis_labels", {}, view)
             found |= {f"parts.{key}.{axis}": labels for axis, labels in own.items()}
         return found
-
-    def given(self, rows: Rows) -> dict[str, Any]:
-        found, trials = dict[str, Any](), np.zeros(rows.x.shape)
-        for (place, _), (family, view, _) in zip(
-            rows.frame.values(), self._views(rows), strict=True
-        ):
-            found |= (own := support.given(family, view))
-            trials[:, place] = np.reshape(own.get("trials", trials[:, 0] * 0), (len(rows), -1))
-        return found | {"trials": trials}
 
     def sample(
         self, params: ProductParams, labels: NDArray[np.intp], rng: Generator, **given: Any

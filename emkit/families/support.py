@@ -9,6 +9,7 @@ from emkit.data import Rows
 from emkit.protocols import Array
 
 PRECISION = 1e-12  # a variance below this share of the sums behind it is mostly rounding error
+MARGIN = 0.2  # of one observation: how far `loosen` keeps a count from zero
 SLIVER = "rests on a few rows and may be spurious."
 
 
@@ -48,25 +49,9 @@ def given(family: Any, rows: Rows) -> dict[str, Any]:
     return found | dict(ask(family, "given", {}, rows))
 
 
-def margin(counts: Array, like: Array) -> Array:
-    """How far `loosen` keeps a rate or a probability from zero: a fraction of one observation."""
-    return np.reshape(0.2 / (counts + 1), counts.shape + (1,) * (like.ndim - counts.ndim))
-
-
-def margin_of_trials(counts: Array, like: Array) -> Array:
-    """The same where a row holds many trials, and a real probability can be far below `margin`.
-
-    It stays under every component's estimate that is not zero, or rare events would all look alike.
-    """
-    rarest: Array = like.min(counts.ndim - 1, keepdims=True, where=like > 1e-17, initial=1)
-    return np.minimum(margin(counts, like), 0.2 * rarest)
-
-
 def adds_up(family: Any, rows: Rows, k: int) -> bool:
     """False for a family whose statistics grow with the rows, as a GLM's do."""
-    if hasattr(family, "adds_up"):
-        return bool(family.adds_up(rows, k))
-    if hasattr(family, "row_size"):
+    if getattr(family, "row_size", None):
         return True
     params = family.init(rows, k)
     collected = (family.evaluate(rows.take(np.zeros(n, int)), params) for n in (2, 3))

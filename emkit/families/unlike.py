@@ -1,7 +1,7 @@
 """Mixtures whose components come from different families."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import attrs
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from emkit.data import Rows
 from emkit.errors import DataError, MissingMethodError
 from emkit.families import options, support
-from emkit.families.composite import Composite, draw
+from emkit.families.composite import Composite, Part, draw
 from emkit.families.kernel import as_family
-from emkit.protocols import Array, Flaw, require
+from emkit.families.known import PointMass
+from emkit.protocols import Array, Flaw
 
 type Mask = NDArray[np.bool_]
 
@@ -59,7 +60,7 @@ class Unlike(Composite):
 
     @property
     def _atoms(self) -> list[Any]:
-        return [family for family in self._families if hasattr(family, "at_atom")]
+        return [family for family in self._families if isinstance(family, PointMass)]
 
     @property
     def broadcasts(self) -> bool:
@@ -75,24 +76,22 @@ class Unlike(Composite):
         return list(map(slice, starts, [*starts[1:], None], strict=True))
 
     def _masks(self, rows: Rows) -> list[Mask]:
-        """The rows that each part cannot produce. A density gives an atom no probability."""
-        nowhere = np.zeros(rows.x.shape, bool)
-        atoms = np.any([nowhere[:, 0], *(atom.at_atom(rows) for atom in self._atoms)], 0)
-        return [
-            support.ask(family, "outside", nowhere, rows).any(1)
-            | (atoms & (not getattr(family, "discrete", False)))
-            for family in self._families
-        ]
+        """The rows that each part cannot produce. A density gives a point no probability."""
+        nowhere = np.zeros((len(rows), 1), bool)
+        masks = [support.ask(f, "outside", nowhere, rows).any(1) for f in self._families]
+        for i, family in enumerate(self._families):
+            for atom in () if getattr(family, "discrete", False) else self._atoms:
+                masks[i] |= ~atom.outside(rows).any(1) & ~np.isnan(rows.x).all(1)
+        return masks
 
-    def _views(self, rows: Rows, k: int = 0) -> Sequence[tuple[Any, Rows, int]]:
-        def view(family: Any, frame: Any) -> Rows:
+    def _parts(self, rows: Rows) -> list[Part]:
+        """A part sees a cell outside its support as missing."""
+        parts, frames = [], rows.frame or [None] * len(self.families)
+        for family, frame, own in zip(self._families, frames, self._slices, strict=True):
             outside = support.ask(family, "outside", np.False_, rows)
             x = np.where(outside, np.nan, rows.x) if outside.any() else rows.x
-            return rows.replace(x=x, frame=frame)
-
-        frames = rows.frame or [None] * len(self.families)
-        views = rows.memo("views", lambda _: list(map(view, self._families, frames, strict=True)))
-        return list(zip(self._families, views, self._sizes(k), strict=True))
+            parts.append(Part(family, rows.replace(x=x, frame=frame), [*range(x.shape[1])], own))
+        return parts
 
     def _pairs(self, params: Any) -> list[tuple[Any, Any]]:
         return list(zip(self._families, params, strict=True))
@@ -101,21 +100,15 @@ class Unlike(Composite):
         return tuple(parts)
 
     def check(self, rows: Rows) -> None:
-        for family, view, _ in self._views(rows):
-            support.check_cells(family, view)
+        super().check(rows)
         masks = self._masks(rows)
         if (lost := np.all(masks, 0)).any():
-            last = self._families[-1]
-            cells = lost[:, None] & support.ask(last, "outside", True, rows)
-            rows.refuse(cells, f"No component can produce it. {getattr(last, 'support', '')}")
+            cells = lost[:, None] & support.ask(self._families[-1], "outside", True, rows)
+            rows.refuse(cells, "No component can produce it. Remove the row, or add a family.")
         for mask, own in zip(masks, self._slices, strict=True):
             if rows.labels is not None:
                 wrong = mask & _within(rows.labels, own)
                 rows.refuse(wrong[:, None], "The component that its label names cannot produce it.")
-
-    def redundant(self, rows: Rows) -> dict[int, str]:
-        found = [support.ask(f, "redundant", {}, view) for f, view, _ in self._views(rows)]
-        return {j: reason for part in found for j, reason in part.items()}
 
     def survey(self, rows: Rows) -> tuple[Any, ...]:
         frames = []
@@ -129,10 +122,12 @@ class Unlike(Composite):
     def init(self, rows: Rows, k: int) -> tuple[Any, ...]:
         if (rest := self._sizes(k)[-1]) < 1:
             raise DataError(f"k is {k}, but these families need {k - rest + 1} components or more.")
-        return tuple(family.init(view, size) for family, view, size in self._views(rows, k))
+        both = zip(self._parts(rows), self._sizes(k), strict=True)
+        return tuple(part.family.init(part.rows, size) for part, size in both)
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
-        parts, collects = zip(*self._evaluated(rows, params), strict=True)
+        evaluated = [part.family.evaluate(part.rows, own) for part, own in self._zip(rows, params)]
+        parts, collects = zip(*evaluated, strict=True)
         masks = rows.memo("masks", lambda r: [m if m.any() else None for m in self._masks(r)])
         batch = max((part.shape[:-2] for part in parts), key=len)
         log_density = np.empty((*batch, sum(part.shape[-2] for part in parts), len(rows)))
@@ -159,32 +154,9 @@ class Unlike(Composite):
                     flaw = flaw._replace(where=np.pad(flaw.where, padding))
                 yield flaw
 
-    def sketch(self, rows: Rows, params: Any, resp: Array) -> tuple[Any, ...]:
-        parts = zip(self._views(rows), params, self._slices, strict=True)
-        return tuple(
-            support.ask(family, "sketch", part, view, part, resp[..., own, :])
-            for (family, view, _), part, own in parts
-        )
-
-    def loosen(self, params: Any, counts: Array) -> tuple[Any, ...]:
-        parts = zip(self._families, params, self._slices, strict=True)
-        return tuple(support.ask(f, "loosen", p, p, counts[..., own]) for f, p, own in parts)
-
     def points(self, rows: Rows) -> Array:
-        family, view, _ = self._views(rows)[-1]
-        return support.points(family, view)
-
-    def impute(self, rows: Rows, params: Any, resp: Array) -> Array:
-        expected = np.zeros(rows.x.shape)
-        for (family, view, _), part, own in zip(
-            self._views(rows), params, self._slices, strict=True
-        ):
-            share, fill = resp[own].sum(0) + 1e-300, require(family, "impute", "Imputing")
-            expected += share[:, None] * fill(view, part, resp[own] / share)
-        return np.where(np.isnan(rows.x), expected, rows.x)
-
-    def given(self, rows: Rows) -> dict[str, Any]:
-        return support.given(*self._views(rows)[-1][:2])
+        last = self._parts(rows)[-1]
+        return support.points(last.family, last.rows)
 
     def sample(self, params: Any, labels: NDArray[np.intp], rng: Generator, **given: Any) -> Any:
         x: Any = 0

@@ -137,7 +137,7 @@ class Components:
         """
         counts, stats, blank = self._summarize(rows, resp)
         components = self._family.m_step(stats, blank)
-        return components if exact else self._ask("loosen", components, components, counts), counts
+        return components if exact else self._ask("loosen", components, stats, components), counts
 
     def _log_prior(self, components: Any, batch: tuple[int, ...]) -> Any:
         return support.log_prior(self._family, components, batch)

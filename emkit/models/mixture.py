@@ -192,7 +192,7 @@ class Mixture(Components):
 
     def loosen(self, stats: MixtureStats, params: MixtureParams) -> MixtureParams:
         """`params`, the M-step of drawn `stats`, moved off any zero that would trap the chain."""
-        components = self._ask("loosen", params.components, params.components, stats.counts)
+        components = self._ask("loosen", params.components, stats.components, params.components)
         return MixtureParams(params.weights, components)
 
     def admit(self, data: Any, start: Any) -> MixtureParams:
