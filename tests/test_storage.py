@@ -16,7 +16,7 @@ from hypothesis.extra import numpy as arrays
 import emkit
 from benchmarks import damage
 from emkit import DataError, GaussianMixture, load, save, tree
-from emkit.families import Cellwise, LinearRegression
+from emkit.families import Cellwise, Gaussian, LinearRegression, Unlike
 from emkit.storage.classes import BUILT_IN, PRIVATE
 from tests.fixtures import write
 from tests.inference import plugins, zoo
@@ -190,9 +190,31 @@ def test_absurd_sizes_and_foreign_names_are_refused_under_a_right_checksum(path,
     assert "this" not in sys.modules
 
 
-def test_a_file_from_before_a_record_gained_a_field_still_loads(path):
-    rewrite(path, lambda text: text.replace(',"prior":null}}}}', "}}}}"))
-    assert same(load(path).params, zoo.fitted("frame").params)
+def test_a_file_from_before_a_family_gained_an_argument_still_loads(path):
+    model, data = zoo.ALL["product"]
+    save(zoo.fitted("product"), path)
+    rewrite(path, lambda text: text.replace('"covariance":"full",', ""))
+    assert load(path).score(data) == load(path, model).score(data) == zoo.fitted("product").score()
+
+
+@pytest.mark.parametrize("old", ['"covariance":', '"centre":'])
+def test_an_argument_or_a_field_from_a_later_version_asks_for_an_upgrade(path, old):
+    rewrite(path, lambda text: text.replace(old, f'"later":1,{old}'))
+    with pytest.raises(DataError, match="Upgrade emkit"):
+        load(path)
+
+
+def test_a_file_whose_model_is_no_model_is_refused(path):
+    rewrite(path, lambda text: '{"model":3,' + text[text.index('"params":') :])
+    with pytest.raises(DataError, match="damaged"):
+        load(path)
+
+
+def test_a_sound_fit_that_cannot_be_rehearsed_still_loads(path):
+    model = emkit.Mixture(Unlike([LinearRegression(), Gaussian()]), 2)
+    fit = emkit.fit(model, emkit.Rows(zoo.LINES.x, covariates=zoo.T), start=emkit.starts.Init())
+    save(fit, path)
+    assert load(path).score(fit.data) == fit.score()
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ PUBLIC: dict[str, type] = {
     if isinstance(cls := getattr(home, name), type) and attrs.has(cls)
 }
 # What a model learns from the training table goes by these names, wherever its class may move.
-# The fields are part of the format too: one that is added needs a default.
+# The fields are part of the format too.
 PRIVATE: dict[str, type] = {
     "layout": Layout,
     "gaussian frame": survey.Frame,
@@ -51,7 +51,6 @@ def records_near(plugins: Iterable[Any]) -> list[type]:
 
 def make(cls: Any, values: dict[str, Any]) -> Any:
     """A record made as `tree.map` makes one: with no constructor, so that no code runs."""
-    values = _defaults(cls) | values
     ordered = {name: values[name] for name in tree.fields(cls)}
     if issubclass(cls, tuple):
         return tuple.__new__(cls, ordered.values())
@@ -59,18 +58,3 @@ def make(cls: Any, values: dict[str, Any]) -> Any:
     for name, value in ordered.items():
         object.__setattr__(record, name, value)
     return record
-
-
-def suits(cls: type, fields: Iterable[str]) -> bool:
-    """Whether these are the fields of `cls`, less any that have defaults."""
-    return tree.fields(cls).keys() == {*fields, *_defaults(cls)}
-
-
-def _defaults(cls: Any) -> dict[str, Any]:
-    if not attrs.has(cls):
-        return dict(getattr(cls, "_field_defaults", {}))
-    return {
-        field.name: field.default
-        for field in attrs.fields(cls)
-        if field.default is not attrs.NOTHING and not hasattr(field.default, "factory")
-    }

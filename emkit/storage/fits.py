@@ -9,13 +9,15 @@ import numpy as np
 from emkit.algorithms import Chain
 from emkit.errors import DataError
 from emkit.execution.records import Status
+from emkit.protocols import require_model
 from emkit.result import Fit, Optimum, Trace, check_fit
 from emkit.storage import container
 from emkit.storage.classes import PUBLIC, records_near
 from emkit.storage.rehearsal import check_alike, rehearse
 from emkit.storage.values import Reader, Unknown, Writer
 
-Path = str | os.PathLike[str]
+type Path = str | os.PathLike[str]
+KINDS = ("call", "plugin", "arguments", "tuple", "dict")  # a recipe's keys that name no argument
 
 
 def save(fit: Fit, path: Path) -> None:
@@ -65,13 +67,13 @@ def load(path: Path, model: Any = None, *, classes: Iterable[type] = ()) -> Fit:
     try:
         saved = header.pop("model")
         if model is None:
-            model = reader.decode(saved)
+            require_model(model := reader.decode(saved))
         elif found := next(_differences(saved, given), None):
             raise Unknown(f"it was fitted with another model ({found}).")
         fit = _assemble(model, {name: reader.decode(node) for name, node in header.items()})
         check_alike(fit)
         if type(model) in PUBLIC.values():
-            rehearse(fit, bool(writer.plugins))
+            rehearse(fit, has_plugins=bool(writer.plugins))
         return fit
     except Unknown as error:
         raise DataError(f"Cannot load {path}: {error}") from None
@@ -79,24 +81,16 @@ def load(path: Path, model: Any = None, *, classes: Iterable[type] = ()) -> Fit:
         raise container.damaged(path, str(error)[:200].rstrip(".")) from error
 
 
-def _differences(saved: Any, given: Any) -> Iterator[str]:
-    """Where two recipes disagree. Arguments that only one has came with another version."""
-    if saved == given:
-        return
-    ours, theirs = _title(saved), _title(given)
-    if ours == theirs and "arguments" in given:
-        for key in saved["arguments"].keys() & given["arguments"].keys():
-            for found in _differences(saved["arguments"][key], given["arguments"][key]):
-                yield f"{key}: {found}"
-    else:
-        yield f"{ours[:80]} was saved, and {theirs[:80]} given"
-
-
-def _title(recipe: Any) -> str:
-    match recipe:
-        case {"call": name} | {"plugin": name}:
-            return str(name)
-    return repr(recipe)
+def _differences(saved: Any, given: Any, place: str = "model") -> Iterator[str]:
+    """Where two recipes disagree. An argument that only `given` has came with a later version."""
+    if isinstance(saved, dict) and isinstance(given, dict) and saved.keys() <= given.keys():
+        for key in saved:
+            yield from _differences(saved[key], given[key], place if key in KINDS else key)
+    elif isinstance(saved, list) and isinstance(given, list) and len(saved) == len(given):
+        for pair in zip(saved, given, strict=True):
+            yield from _differences(*pair, place)
+    elif saved != given:
+        yield f"{place}: {saved!r:.80} was saved, and {given!r:.80} given"
 
 
 def _assemble(model: Any, parts: dict[str, Any]) -> Fit:

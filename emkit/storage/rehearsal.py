@@ -7,7 +7,7 @@ import numpy as np
 
 from emkit import tree
 from emkit.data import Rows
-from emkit.errors import DegenerateError
+from emkit.errors import DataError, DegenerateError
 from emkit.execution.problem import computing
 from emkit.result import Fit
 
@@ -17,8 +17,11 @@ def rehearse(fit: Fit, has_plugins: bool) -> None:
 
     It is printed, and reads rows in which every cell is missing. On those it makes a step of EM,
     which must give parameters of the same form. A user's family may not take such rows.
+
+    emkit's own errors count for nothing: the made-up rows may simply not suit a sound fit, and a
+    sound file must never be refused.
     """
-    with computing(fit.model, 1), contextlib.suppress(DegenerateError):
+    with computing(fit.model, 1), contextlib.suppress(DataError, DegenerateError):
         repr(fit)
         rows = _blank_rows(fit)
         if not fit.layout.arrange(rows).columns:

@@ -1,14 +1,15 @@
 """Trees and models to JSON and bytes, and back."""
 
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
 from emkit import tree
-from emkit.storage.classes import BUILT_IN, NAMES, PUBLIC, make, suits
+from emkit.storage.classes import BUILT_IN, NAMES, PUBLIC, make
 
 DTYPES = frozenset(
     np.dtype(name).newbyteorder("<").str
@@ -34,7 +35,7 @@ class Writer:
             fields = [field for field in attrs.fields(cls) if field.init]
             arguments = {f.alias: self.recipe(getattr(value, f.name)) for f in fields}
             return {"call": NAMES[cls], "arguments": arguments}
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {"dict": [self.recipe(list(pair)) for pair in value.items()]}
         if cls in (tuple, list):
             items = [self.recipe(item) for item in value]
@@ -56,7 +57,7 @@ class Writer:
             inner = {name: self.encode(getattr(value, name), f"{place}.{name}") for name in names}
             kind = {"record": NAMES[cls]} if cls in NAMES else {"class": cls.__name__}
             return kind | {"fields": inner}
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {"dict": [self.encode(list(pair), place) for pair in value.items()]}
         if isinstance(value, tuple | list):
             items = [self.encode(item, place) for item in value]
@@ -104,10 +105,8 @@ class Reader:
                 remedy = "Pass the model: emkit.load(path, model)."
                 raise Unknown(f"it was fitted with {name[:80]!r}, which is not emkit's. {remedy}")
             case {"record": str(name), "fields": dict(fields)}:
-                if name not in BUILT_IN or not fields.keys() <= tree.fields(BUILT_IN[name]).keys():
-                    raise Unknown(
-                        f"this emkit has no record like its {name[:80]!r}. Upgrade emkit."
-                    )
+                if name not in BUILT_IN or fields.keys() != tree.fields(BUILT_IN[name]).keys():
+                    raise _newer(name)
                 return make(BUILT_IN[name], self._each(fields))
             case {"class": str(name), "fields": dict(fields)}:
                 return make(self._own_class(name, fields), self._each(fields))
@@ -125,15 +124,15 @@ class Reader:
 
     def _call(self, name: str, arguments: dict[str, Any]) -> Any:
         """A public constructor checks these arguments as it checks a user's."""
-        if name not in PUBLIC:
-            raise Unknown(f"this emkit has no {name[:80]!r}. Upgrade emkit.")
+        if name not in PUBLIC or arguments.keys() - inspect.signature(PUBLIC[name]).parameters:
+            raise _newer(name)
         if arguments.get("k", 0) > len(self.blob):
             raise ValueError("its model has more components than the file has room for")
         return PUBLIC[name](**arguments)
 
     def _own_class(self, name: str, fields: dict[str, Any]) -> type:
         for cls in self.classes:
-            if cls.__name__ == name and suits(cls, fields):
+            if cls.__name__ == name and tree.fields(cls).keys() == fields.keys():
                 return cls
         raise Unknown(
             f"it holds a {name[:80]!r} with the fields {', '.join(fields)[:200]}. "
@@ -153,3 +152,7 @@ class Reader:
             raise ValueError(f"an array of shape {tuple(sizes)} does not fit in the file")
         flat = np.frombuffer(self.blob[start : start + size], dtype).astype(dtype[1:])
         return flat[0] if shape is None else flat.reshape(sizes, order=order)
+
+
+def _newer(name: str) -> Unknown:
+    return Unknown(f"this emkit has nothing like its {name[:80]!r}. Upgrade emkit.")
