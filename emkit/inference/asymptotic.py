@@ -13,12 +13,10 @@ from emkit import report, tree
 from emkit.errors import MissingMethodError
 from emkit.execution import Problem, Run, Step
 from emkit.execution.problem import computing
-from emkit.inference.chart import Chart
-from emkit.inference.diagnosis import diagnose, lengths, polish
-from emkit.inference.estimates import Estimates, check_data, check_fit, check_level
-from emkit.inference.information import information
+from emkit.inference import diagnosis, fisher
+from emkit.inference.estimates import Estimates, check_data, check_level, lengths
 from emkit.protocols import Array
-from emkit.result import Fit
+from emkit.result import Fit, check_fit
 
 MOST_PARAMS = 2000
 SHORTFALL = 0.05  # nats: a fit further than this from its maximum is not that maximum
@@ -46,50 +44,30 @@ class Summary(Estimates):
         The largest fraction of missing information among those: plain EM's rate of convergence.
     """
 
-    fit: Fit
-    level: float
     status: NDArray[np.str_]
-    _directions: Array  # (P, rank), each one complete-data standard error long
-    _observed: Array  # (rank,)
+    _shares: Array  # of the complete information, kept along each column of the root but the last
 
     @property
     def rank(self) -> int:
-        return len(self._observed)
+        return len(self._shares)
 
     @property
     def rate(self) -> float:
-        return float(np.clip(1 - self._observed.min(), 0, 1)) if self.rank else np.nan
+        return float(np.clip(1 - self._shares.min(), 0, 1)) if self.rank else np.nan
 
     @property
     def missing_information(self) -> Any:
         """For each parameter, the share of its variance that is due to the latent variables."""
-        return tree.unflatten(self.fit.params, self._missing())
-
-    def _factor(self) -> Array:
-        factor = self._directions / np.sqrt(self._observed)
-        return np.where((self.status == "free")[:, None], factor, 0)
-
-    def _blanks(self) -> Array:
-        return np.where(np.isin(self.status, list(REASONS)), np.nan, 0)
-
-    def _errors(self) -> Array:
-        return lengths(self._factor()) + self._blanks()
-
-    def _covariance(self) -> Array:
-        factor, blanks = self._factor(), self._blanks()
-        covariance: Array = factor @ factor.T + blanks + blanks[:, None]
-        return covariance
-
-    def _missing(self) -> Array:
-        errors = np.where(self.status == "free", self._errors(), np.nan)
-        return np.clip(1 - (lengths(self._directions) / errors) ** 2, 0, 1)
+        complete = lengths(self._root[:, :-1] * np.sqrt(self._shares.clip(0, 1)))
+        errors = np.where(self.status == "free", lengths(self._root), np.nan)
+        return tree.unflatten(self.fit.params, np.clip(1 - (complete / errors) ** 2, 0, 1))
 
     def _limits(self, level: float) -> Array:
         """Wald intervals on the logit scale between two bounds, and the log scale beside one."""
         value = tree.flatten(self.fit.params)
-        low, high = np.reshape([entry.bounds for entry in self._entries()], (-1, 2)).T
+        low, high = np.reshape([entry.bounds for entry in self._entries], (-1, 2)).T
         z = statistics.NormalDist().inv_cdf((1 + level) / 2)
-        half, below, above = z * np.outer([-1, 1], self._errors()), value - low, high - value
+        half, below, above = np.outer([-z, z], lengths(self._root)), value - low, high - value
         with np.errstate(all="ignore"):
             between = low + (high - low) / (1 + above / below / np.exp(half / below + half / above))
             limits: Array = np.select(
@@ -105,7 +83,7 @@ class Summary(Estimates):
         return limits
 
     def to_dict(self) -> dict[str, list[Any]]:
-        return self._table(self.level, missing=self._missing(), status=self.status)
+        return self._table(missing=tree.flatten(self.missing_information), status=self.status)
 
     def page(self) -> report.Page:
         table = self.to_dict()
@@ -152,15 +130,21 @@ def summary(fit: Fit, data: Any = None, *, level: float = 0.95) -> Summary:
             f"{n_params}. Use emkit.bootstrap."
         )
     fit = fit if data is None else attrs.evolve(fit, data=data)
+    status, root, shares = _examine(fit, n_params)
+    root = np.where((status == "free")[:, None], root, 0)
+    blanks = np.where(np.isin(status, list(REASONS)), np.nan, 0)
+    return Summary(fit, level, np.column_stack([root, blanks]), status, shares)
+
+
+def _examine(fit: Fit, n_params: int | None) -> diagnosis.Findings:
     if fit.status == "degenerate":
         size = len(tree.flatten(fit.params))
-        return Summary(fit, level, np.full(size, "degenerate"), np.empty((size, 0)), np.empty(0))
+        return diagnosis.Findings(np.full(size, "degenerate"), np.empty((size, 0)), np.empty(0))
     with computing(fit.model, fit.workers):
         problem = fit.problem()
-        chart = Chart(problem, _summit(problem, fit))
-        found = information(chart, n_params)
-        status, known = diagnose(chart, found, n_params), found.observed > found.doubt
-    return Summary(fit, level, status, found.directions[:, known], found.observed[known])
+        if hasattr(fit.model, "chart"):
+            return fisher.examine(problem, _summit(problem, fit))
+        return diagnosis.examine(problem, _summit(problem, fit), n_params)
 
 
 def _summit(problem: Problem, fit: Fit) -> Step:
@@ -170,7 +154,7 @@ def _summit(problem: Problem, fit: Fit) -> Step:
         check_data(fit, run.loglik[0])
         return run.objective[-1] - run.objective[0] > SHORTFALL
 
-    run = polish(problem, fit.params, has_left)
+    run = diagnosis.polish(problem, fit.params, has_left)
     if has_left(run):
         raise ValueError(
             "Standard errors need a maximum of the likelihood, and EM still climbs from this fit. "

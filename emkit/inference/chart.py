@@ -36,7 +36,7 @@ class Move(NamedTuple):
     slope: float  # of Q
 
 
-class Chart:
+class StatsChart:
     """The neighbourhood of the maximum at `step`.
 
     Attributes

@@ -16,7 +16,7 @@ import numpy as np
 from emkit import tree
 from emkit.errors import DegenerateError
 from emkit.execution import Problem
-from emkit.inference.chart import Chart
+from emkit.inference.chart import StatsChart
 from emkit.protocols import Array
 
 UNEVEN = (
@@ -37,7 +37,7 @@ class Information(NamedTuple):
 class Stencil:
     """The points one `share` of a step forward and backward along each column of `basis`."""
 
-    def __init__(self, chart: Chart, basis: Array, share: float):
+    def __init__(self, chart: StatsChart, basis: Array, share: float):
         self.chart, self.changes, self.share = chart, share * basis.T, share
         self.ahead, self.fall_ahead = zip(*map(chart.at, self.changes), strict=True)
         self.behind, self.fall_behind = zip(*map(chart.at, -self.changes), strict=True)
@@ -82,14 +82,14 @@ class Stencil:
         return (rises[:, :p] - rises[:, p:]) / (2 * self.share) ** 2
 
 
-def information(chart: Chart, n_params: int | None) -> Information:
+def information(chart: StatsChart, n_params: int | None) -> Information:
     basis = chart.basis(n_params)
     if not basis.size:
         return Information(np.empty((len(chart.centre), 0)), np.empty(0), np.empty(0), basis)
     for _ in range(8):  # until the directions are so nearly independent that no digits cancel
         stencils = _stencils(chart, basis)
         complete = _complete(stencils)
-        values, vectors = np.linalg.eigh(_finite(_limit(*complete) + _limit(*complete).T) / 2)
+        values, vectors = np.linalg.eigh(finite(_limit(*complete) + _limit(*complete).T) / 2)
         whiten = vectors / np.sqrt(np.maximum(abs(values), 1e-8 * values[-1]))
         if values[0] > 1e-2 * values[-1]:
             break
@@ -97,7 +97,7 @@ def information(chart: Chart, n_params: int | None) -> Information:
     else:
         raise DegenerateError(UNEVEN)
     coarse, fine = (
-        whiten.T @ _finite(c - stencil.missing()) @ whiten
+        whiten.T @ finite(c - stencil.missing()) @ whiten
         for c, stencil in zip(complete, stencils, strict=True)
     )
     observed = _limit(coarse, fine)
@@ -110,10 +110,10 @@ def information(chart: Chart, n_params: int | None) -> Information:
     asymmetry = 3 * np.linalg.norm((observed - observed.T) @ rotation, axis=0)
     truncation = 4 * np.linalg.norm((coarse - fine) @ rotation, axis=0) ** 2
     doubt = rounding + asymmetry + truncation + 10 * _gradient(chart) + abs(slopes[-1])
-    return Information(slopes[:-1], shares, _finite(doubt), basis @ whiten @ rotation)
+    return Information(slopes[:-1], shares, finite(doubt), basis @ whiten @ rotation)
 
 
-def _stencils(chart: Chart, basis: Array) -> tuple[Stencil, Stencil]:
+def _stencils(chart: StatsChart, basis: Array) -> tuple[Stencil, Stencil]:
     """A step and its half, shortened until Q is quadratic over them or rounding takes over."""
     coarse, fine = Stencil(chart, basis, 1), Stencil(chart, basis, 0.5)
     while not (abs(coarse.bends / fine.bends - 1) < 1e-3).all():
@@ -135,7 +135,7 @@ def _complete(stencils: Sequence[Stencil]) -> list[Array]:
     return [stencil.complete() for stencil in stencils]
 
 
-def _gradient(chart: Chart) -> float:
+def _gradient(chart: StatsChart) -> float:
     """The length of the objective's gradient: what one more EM step would move."""
     problem = chart.problem
     stats = problem.e_step(chart.params).stats
@@ -153,7 +153,7 @@ def _limit(*differences: Array) -> Array:
     return fine + (fine - coarse) / 3
 
 
-def _finite(matrix: Array) -> Array:
+def finite(matrix: Array) -> Array:
     if not np.isfinite(matrix).all():
         raise DegenerateError(UNEVEN)
     return matrix

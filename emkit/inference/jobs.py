@@ -1,52 +1,86 @@
 """Many independent fits, in series or on an executor."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from emkit import fitting
+from emkit.errors import ConvergenceWarning, DataError, DegenerateError
+from emkit.execution import Problem
+from emkit.execution.problem import computing
 from emkit.execution.progress import progress_bar
 from emkit.result import Fit
 
-BATCHES = 100
+BATCHES = 50
+
+type Replicator = Callable[[Problem], Callable[[Generator], Any]]
 
 
-class Pool:
-    """Runs jobs, and counts their fits. Jobs carry their own seeds, so any executor will do."""
+@contextlib.contextmanager
+def pool(executor: Executor | None, progress: bool | None, total: int | None) -> Iterator[Any]:
+    """A `map` that counts fits. Jobs carry their own seeds, so any executor gives the same."""
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+        raise TypeError(f"executor must be such as ProcessPoolExecutor(4), not {executor!r}.")
+    n_done = 0
 
-    def __init__(self, executor: Executor | None, tick: Callable[[int], None] | None):
-        if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
-            raise TypeError(f"executor must be such as ProcessPoolExecutor(4), not {executor!r}.")
-        self.executor, self.tick, self.n_done = executor, tick, 0
-
-    def map[J, R](self, function: Callable[[J], R], jobs: Sequence[J]) -> list[R]:
-        """`function` of each job, in order. A job is one fit, or a `range` of them."""
-        futures: list[Future[R]] = []
+    def run(function: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
+        """A job is one fit, or a `range` of them."""
+        nonlocal n_done
+        futures, results = [executor.submit(function, job) for job in jobs] if executor else [], []
         try:
-            if self.executor is not None:
-                futures.extend(self.executor.submit(function, job) for job in jobs)
-            results = []
             for i, job in enumerate(jobs):
                 results.append(futures[i].result() if futures else function(job))
-                self.n_done += len(job) if isinstance(job, range) else 1
-                if self.tick:
-                    self.tick(self.n_done)
+                n_done += len(job) if isinstance(job, range) else 1
+                if tick:
+                    tick(n_done)
             return results
         finally:  # after an error or Ctrl-C, leave nothing queued on the caller's executor
             for future in futures:
                 future.cancel()
 
+    with progress_bar(progress, "fits", total) as tick:
+        yield run
 
-def run_batched[R](
-    function: Callable[[range], list[R]], n: int, executor: Executor | None, progress: bool | None
-) -> list[R]:
-    """The results for 0 to n - 1, in batches that share the cost of sending and reading data."""
+
+def replicate(
+    fit: Fit, make: Replicator, n: int, seed: int, executor: Executor | None, progress: bool | None
+) -> tuple[list[Any], list[str]]:
+    """The results of `make(problem)(rng)` for n streams, and the reasons of those that failed.
+
+    They go in batches, which share the cost of sending and reading the fit's data.
+    """
     size = -(-n // BATCHES)
     batches = [range(i, min(i + size, n)) for i in range(0, n, size)]
-    with progress_bar(progress, "fits", n) as tick:
-        return [result for part in Pool(executor, tick).map(function, batches) for result in part]
+    with pool(executor, progress, n) as run:
+        parts = run(functools.partial(_batch, fit, make, seed), batches)
+    kept, failures = [*part[0] for part in parts], [*part[1] for part in parts]
+    if len(kept) < 2:
+        raise DegenerateError(f"Only {len(kept)} replicate(s) had a sound fit. {failures[0]}")
+    if len(failures) > 0.1 * n:
+        warnings.warn(left_out(failures)[0], ConvergenceWarning, stacklevel=3)
+    return kept, failures
+
+
+def _batch(fit: Fit, make: Replicator, seed: int, numbers: range) -> tuple[list[Any], list[str]]:
+    kept, failures = [], []
+    with computing(fit.model, fit.workers):
+        one = make(fit.problem().in_memory("The bootstrap"))
+        for number in numbers:
+            try:
+                kept.append(one(stream(seed, number)))
+            except (DegenerateError, DataError) as error:
+                failures.append(str(error))
+    return kept, failures
+
+
+def left_out(failures: list[str]) -> list[str]:
+    return [f"{len(failures)} replicate(s) left out; the first: {why}" for why in failures[:1]]
 
 
 def fit_options(options: dict[str, Any], executor: Executor | None) -> dict[str, Any]:
@@ -63,6 +97,6 @@ def fit_quietly(model: Any, data: Any, seed: int, options: dict[str, Any]) -> Fi
     return fitting.fit(model, data, rng=seed, **{**options, "progress": False, "warn": False})
 
 
-def stream(seed: int, number: int) -> np.random.Generator:
+def stream(seed: int, number: int) -> Generator:
     """One job's randomness: not that of `default_rng(seed)`, which may have made the data."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1 << 31, number)))

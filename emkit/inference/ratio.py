@@ -5,19 +5,19 @@ Between k and k + 1 components the statistic is not chi-squared, so its distribu
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.random import Generator
 
 from emkit import report
 from emkit.errors import DataError, DegenerateError, MissingMethodError
-from emkit.execution.problem import computing
+from emkit.execution import Problem
 from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, simulation
-from emkit.inference.resampling import left_out, sort_out
 from emkit.protocols import Array, require
 from emkit.result import Fit
 from emkit.sizes import whole_number
@@ -51,7 +51,7 @@ class RatioTest(report.Tabular):
     def page(self) -> report.Page:
         verdict = f"statistic {self.statistic:.4f}, p = {self.p_value:.3g}"
         above = [f"Likelihood-ratio test: {verdict} from {len(self.replicates)} replicates"]
-        return report.Page(above, report.cells(self.to_dict(), ".4f"), left_out(self.failures))
+        return report.Page(above, report.cells(self.to_dict(), ".4f"), jobs.left_out(self.failures))
 
 
 def likelihood_ratio_test(
@@ -78,8 +78,8 @@ def likelihood_ratio_test(
         if first.n_params > second.n_params:
             counts = f"{first.n_params} parameters, and the alternative {second.n_params}"
             raise ValueError(f"The null model has {counts}. Give the smaller one first.")
-    replicate = functools.partial(_replicates, first, alternative, seed, options)
-    kept, failures = sort_out(jobs.run_batched(replicate, n_replicates, executor, progress))
+    make = functools.partial(_replicator, first, alternative, options)
+    kept, failures = jobs.replicate(first, make, n_replicates, seed, executor, progress)
     return RatioTest(first, second, statistic, np.array(kept), failures, seed)
 
 
@@ -96,17 +96,8 @@ def _compare(
     return first, second, max(2 * (second.loglik - first.loglik), 0.0)
 
 
-def _replicates(
-    null: Fit, alternative: Any, seed: int, options: dict[str, Any], numbers: Sequence[int]
-) -> list[Any]:
-    results: list[Any] = []
-    with computing(null.model, 1):
-        problem = null.problem().in_memory(simulation.PURPOSE)
-        for number in numbers:
-            rng = jobs.stream(seed, number)
-            data, own_seed = simulation.simulate(problem, null.params, rng), draw_seed(rng)
-            try:
-                results.append(_compare(null.model, alternative, data, own_seed, options)[2])
-            except (DegenerateError, DataError) as error:
-                results.append(error)
-    return results
+def _replicator(
+    null: Fit, alternative: Any, options: dict[str, Any], problem: Problem
+) -> Callable[[Generator], float]:
+    draw = simulation.simulator(problem, null.params)
+    return lambda rng: _compare(null.model, alternative, draw(rng), draw_seed(rng), options)[2]

@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any, Literal
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,20 +14,21 @@ lazy from scipy.optimize import linear_sum_assignment
 
 from emkit import report, tree
 from emkit.algorithms import Algorithm
-from emkit.errors import ConvergenceWarning, DataError, DegenerateError, MissingMethodError
+from emkit.errors import DegenerateError, MissingMethodError
 from emkit.execution import Limits, Problem
 from emkit.execution.problem import computing
 from emkit.fitting import default_algorithm, draw_seed
 from emkit.inference import jobs, simulation
 from emkit.inference.asymptotic import summary
-from emkit.inference.estimates import Estimates, check_data, check_fit, check_level
-from emkit.inference.units import readable, rows_of, units_of
+from emkit.inference.estimates import Estimates, check_data, check_level
+from emkit.inference.units import units_of
 from emkit.protocols import Array
-from emkit.result import Fit
+from emkit.result import Fit, check_fit
 from emkit.runner import climb
 from emkit.sizes import whole_number
 
-type Resample = Literal["rows"] | Callable[[Any, Generator], Any] | None
+type Resample = Callable[[Any, Generator], Any] | None
+TOL = 1e-5  # nats, which leaves a refit within 0.005 standard errors of its maximum
 MATCHED_ROWS = 2000  # enough to tell which component is which
 
 
@@ -46,42 +46,23 @@ class Bootstrap(Estimates):
         The reason for each replicate that was left out.
     """
 
-    fit: Fit
-    level: float
     parametric: bool
     replicates: Any
     failures: list[str]
     seed: int
-    _unidentified: NDArray[np.bool_]
-
-    def _flat(self) -> Array:
-        leaves = tree.leaves(self.replicates)
-        flat = np.hstack([np.reshape(leaf, (len(leaf), -1)) for leaf in leaves])
-        return np.where(self._unidentified, np.nan, flat)
-
-    def _deviations(self) -> Array:
-        shifted = self._flat() - self._flat()[0]  # so that a fixed value has no error at all
-        deviations: Array = (shifted - shifted.mean(0)) / np.sqrt(len(shifted) - 1)
-        return deviations
-
-    def _errors(self) -> Array:
-        return np.asarray(np.hypot.reduce(self._deviations()))
-
-    def _covariance(self) -> Array:
-        covariance: Array = self._deviations().T @ self._deviations()
-        return covariance
+    _values: Array  # (replicates, P), with NaN for an unidentified parameter
 
     def _limits(self, level: float) -> Array:
-        return np.quantile(self._flat(), [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
+        return np.quantile(self._values, [(1 - level) / 2, (1 + level) / 2], 0, method="weibull")
 
     def to_dict(self) -> dict[str, list[Any]]:
-        return self._table(self.level)
+        return self._table()
 
     def page(self) -> report.Page:
-        source = f"{len(self._flat())} {'' if self.parametric else 'non'}parametric replicates"
+        source = f"{len(self._values)} {'' if self.parametric else 'non'}parametric replicates"
         notes = [f"low, high: {100 * self.level:g}% percentile intervals from {source}."]
-        notes += ["Blank rows are unidentified parameters."] * bool(self._unidentified.any())
-        return self._page(self.to_dict(), notes + left_out(self.failures))
+        notes += ["Blank rows are unidentified parameters."] * bool(np.isnan(self._values).any())
+        return self._page(self.to_dict(), notes + jobs.left_out(self.failures))
 
 
 def bootstrap(
@@ -106,9 +87,8 @@ def bootstrap(
     parametric : bool
         Simulate from the fit, by the model's `sample`. By default, draw the data's own units with
         replacement: rows, whole sequences, or whatever the model's `take` picks.
-    resample : "rows" or function, optional
-        For a model that has no `take`. "rows" says that the units lie along the first axis of the
-        data, or of each array in it. A function goes from (data, rng) to new data.
+    resample : function, optional
+        From (data, rng) to new data, for a model that has no `take`.
     algorithm : Algorithm, optional
         For the refits: give the fit's own if that was `CEM()`, which has another estimate.
     executor : concurrent.futures.Executor, optional
@@ -119,8 +99,8 @@ def bootstrap(
     check_level(level)
     if isinstance(data, int):
         raise TypeError(f"The second argument is the data. Write n_replicates={data}.")
-    if resample is not None and (parametric or not (resample == "rows" or callable(resample))):
-        raise ValueError("resample must be 'rows' or a function, and goes without parametric=True.")
+    if resample is not None and (parametric or not callable(resample)):
+        raise ValueError("resample must be a function of (data, rng), without parametric=True.")
     if fit.status == "degenerate":
         raise DegenerateError(f"A degenerate fit has no errors to estimate. {fit.message}")
     fit = fit if data is None else attrs.evolve(fit, data=data)
@@ -130,10 +110,12 @@ def bootstrap(
     seed, workers = draw_seed(rng), fit.workers if executor is None else 1
     algorithm = algorithm or default_algorithm(fit.model)
     lean = attrs.evolve(fit, optima=[], chain=None, workers=workers)
-    refit = functools.partial(_refits, lean, "model" if parametric else resample, algorithm, seed)
-    results = jobs.run_batched(refit, n_replicates, executor, progress)
-    kept, failures = sort_out(results)
-    return Bootstrap(fit, level, parametric, tree.stack(kept), failures, seed, _unidentified(fit))
+    make = functools.partial(_replicator, lean, parametric, resample, algorithm)
+    kept, failures = jobs.replicate(lean, make, n_replicates, seed, executor, progress)
+    values = np.where(_unidentified(fit), np.nan, [*map(tree.flatten, kept)])
+    shifted = values - values[0]  # so that a fixed value has no error at all
+    root = (shifted - shifted.mean(0)).T / np.sqrt(len(kept) - 1)
+    return Bootstrap(fit, level, root, parametric, tree.stack(kept), failures, seed, values)
 
 
 def _unidentified(fit: Fit) -> NDArray[np.bool_]:
@@ -143,42 +125,28 @@ def _unidentified(fit: Fit) -> NDArray[np.bool_]:
     return np.zeros(len(tree.flatten(fit.params)), bool)
 
 
-def _refits(
-    fit: Fit, how: Any, algorithm: Algorithm, seed: int, numbers: Sequence[int]
-) -> list[Any]:
-    """Parameters, or an error, for each replicate. All read their data as the fit did."""
-    model, results = fit.model, list[Any]()
-    with computing(model, fit.workers):
-        problem = fit.problem().in_memory("The bootstrap")
-        draw = _drawer(problem, fit, how)
-        aligned = _aligner(problem.subsample(MATCHED_ROWS), fit.params)
-        for number in numbers:
-            rng = jobs.stream(seed, number)
-            data = draw(rng)
-            try:
-                run = climb(Problem(model, data, rng, fit.layout), algorithm, fit.params, Limits())
-                if run.status != "converged" and not (run.status == "max_iter" and run.last.final):
-                    raise DegenerateError(
-                        run.message or max(run.flaws, key=lambda f: f.fatal).message
-                    )
-                results.append(aligned(run.last.params))
-            except (DegenerateError, DataError) as error:
-                results.append(error)
-    return results
+def _replicator(
+    fit: Fit, parametric: bool, resample: Resample, algorithm: Algorithm, problem: Problem
+) -> Callable[[Generator], Any]:
+    if resample:
+        draw: Any = functools.partial(resample, fit.data)
+    elif parametric:
+        draw = simulation.simulator(problem, fit.params)
+    else:
+        try:
+            draw = units_of(problem, fit.data, "The bootstrap").resample
+        except MissingMethodError as error:
+            raise MissingMethodError(f"{error} Or pass resample=function(data, rng).") from None
+    align = _aligner(problem.subsample(MATCHED_ROWS), fit.params)
 
+    def refit(rng: Generator) -> Any:
+        again = Problem(fit.model, draw(rng), rng, fit.layout)  # it reads its data as the fit did
+        run = climb(again, algorithm, fit.params, Limits(TOL))
+        if run.status != "converged" and not (run.status == "max_iter" and run.last.final):
+            raise DegenerateError(run.message or max(run.flaws, key=lambda f: f.fatal).message)
+        return align(run.last.params)
 
-def _drawer(problem: Problem, fit: Fit, how: Any) -> Callable[[Generator], Any]:
-    if callable(how):
-        return functools.partial(how, fit.data)
-    if how == "model":
-        return functools.partial(simulation.simulate, problem, fit.params)
-    if how == "rows" and readable(problem, fit.data) is None:
-        return rows_of(fit.data).resample
-    try:
-        return units_of(problem, fit.data, "The bootstrap").resample
-    except MissingMethodError as error:
-        remedy = "Or pass resample='rows' if the rows are independent units, or else a function."
-        raise MissingMethodError(f"{error} {remedy}") from None
+    return refit
 
 
 def _aligner(problem: Problem, reference: Any) -> Any:
@@ -195,18 +163,3 @@ def _aligner(problem: Problem, reference: Any) -> Any:
         return model.permute(params, linear_sum_assignment(overlap, maximize=True)[1])
 
     return align
-
-
-def sort_out(results: list[Any]) -> tuple[list[Any], list[str]]:
-    """The replicates that worked, and the reasons of the others."""
-    kept = [result for result in results if not isinstance(result, Exception)]
-    failures = [str(result) for result in results if isinstance(result, Exception)]
-    if len(kept) < 2:
-        raise DegenerateError(f"Only {len(kept)} replicate(s) had a sound fit. {failures[0]}")
-    if len(failures) > 0.1 * len(results):
-        warnings.warn(left_out(failures)[0], ConvergenceWarning, stacklevel=3)
-    return kept, failures
-
-
-def left_out(failures: list[str]) -> list[str]:
-    return [f"{len(failures)} replicate(s) left out; the first: {why}" for why in failures[:1]]

@@ -12,7 +12,6 @@ import numpy as np
 from emkit import report
 from emkit.errors import DegenerateError
 from emkit.execution.problem import computing
-from emkit.execution.progress import progress_bar
 from emkit.fitting import draw_seed
 from emkit.inference import columns, jobs, screening
 from emkit.inference.candidates import Candidate, Contest, judge
@@ -122,8 +121,8 @@ def select(
     twins = _twins([model for _, model in named], shared or layouts[0])
     distinct = {i: named[i][1] for i in twins}
     screen = screen and criterion != "cv" and options.keys() <= {"workers"}
-    with progress_bar(progress, "fits", None if screen else len(distinct)) as tick:
-        run = functools.partial(jobs.Pool(executor, tick).map, contest)
+    with jobs.pool(executor, progress, None if screen else len(distinct)) as pooled:
+        run = functools.partial(pooled, contest)
         if screen:
             found = screening.in_two_stages(run, list(distinct.values()))
         else:

@@ -1,5 +1,6 @@
 """Data from a fitted model, with the design of the data that it was fitted to."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,22 +17,23 @@ PURPOSE = "The parametric bootstrap"
 MOST_UNITS = 50_000_000
 
 
-def simulate(problem: Problem, params: Any, rng: Generator) -> Any:
-    """As many units as `problem` has.
+def simulator(problem: Problem, params: Any) -> Callable[[Generator], Any]:
+    """A function that draws as many units as `problem` has.
 
     Lengths, trials, covariates, which cells are blank and which labels are known all stay.
     """
     model, data = problem.model, problem.data
     sample = require(model, "sample", PURPOSE)
     if isinstance(data, Sequences):
-        return Sequences([_like(rows, problem, params, rng) for rows in data])
+        return lambda rng: Sequences([_like(rows, problem, params, rng) for rows in data])
     if not isinstance(data, Rows):
-        return sample(params, round(require(model, "n_units", PURPOSE)(data)), rng)[0]
+        n = round(require(model, "n_units", PURPOSE)(data))
+        return lambda rng: sample(params, n, rng)[0]
     counts = whole_weights(data, PURPOSE)
     if counts.sum() > max(MOST_UNITS, len(data)):
         raise DataError(f"{PURPOSE} draws at most {MOST_UNITS:,} units. Use parametric=False.")
     units = data.take(np.repeat(np.arange(len(data)), counts))
-    return _like(units, problem, params, rng)
+    return lambda rng: _like(units, problem, params, rng)
 
 
 def _like(rows: Rows, problem: Problem, params: Any, rng: Generator) -> Rows:

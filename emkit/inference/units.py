@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from emkit import tree
 from emkit.data import Rows, as_rows
 from emkit.data.sequences import Sequences, as_sequences
 from emkit.errors import DataError
@@ -47,55 +46,15 @@ def units_of(problem: Problem, data: Any, purpose: str) -> Units:
     model, table = problem.model, readable(problem, data)
     if table is None or (hasattr(model, "take") and isinstance(table, Rows)):
         take = functools.partial(require(model, "take", purpose), data)
-        n = round(require(model, "n_units", purpose)(problem.data))
-        return Units(np.ones(n, np.int64), functools.partial(_repeated, take))
-    if isinstance(table, Sequences):
-        if len(table) == 1:
-            raise DataError(
-                f"{purpose} draws whole sequences, and there is only one. Pass several as "
-                "emkit.Sequences, or use the parametric bootstrap, or BIC."
-            )
-        return Units(np.ones(len(table), np.int64), functools.partial(_repeated, table.take))
-    if table.weights is None:
-        return Units(np.ones(len(table), np.int64), functools.partial(_repeated, table.take))
-    return Units(whole_weights(table, purpose), functools.partial(_reweighted, table))
-
-
-def rows_of(data: Any) -> Units:
-    """The units of data that the caller says has rows: a table, or a tree of arrays."""
-    lengths: set[int] = set()
-
-    def measure(part: Any) -> Any:
-        lengths.add(len(part))
-        return part
-
-    _map_tables(measure, data)
-    if len(lengths) != 1:
+        return _singly(take, round(require(model, "n_units", purpose)(problem.data)))
+    if isinstance(table, Sequences) and len(table) == 1:
         raise DataError(
-            f"resample='rows' needs arrays of one length, but the data has {sorted(lengths)}. "
-            "Pass a function instead."
+            f"{purpose} draws whole sequences, and there is only one. Pass several as "
+            "emkit.Sequences, or use the parametric bootstrap, or BIC."
         )
-
-    def take(index: Any) -> Any:
-        def pick(part: Any) -> Any:
-            is_list = isinstance(part, list)
-            return [part[i] for i in index] if is_list else getattr(part, "iloc", part)[index]
-
-        return _map_tables(pick, data)
-
-    return Units(np.ones(lengths.pop(), np.int64), functools.partial(_repeated, take))
-
-
-def _map_tables(function: Callable[[Any], Any], data: Any) -> Any:
-    """Like `tree.map`, but its leaves are lists, data frames and arrays of any type."""
-    cls: Any = type(data)
-    if isinstance(data, list) or len(getattr(data, "shape", ())):
-        return function(data)
-    if isinstance(data, dict):
-        return {key: _map_tables(function, part) for key, part in data.items()}
-    if names := tree.fields(cls):
-        return cls(**{name: _map_tables(function, getattr(data, name)) for name in names})
-    return tuple(_map_tables(function, part) for part in data) if isinstance(data, tuple) else data
+    if isinstance(table, Sequences) or table.weights is None:
+        return _singly(table.take, len(table))
+    return Units(whole_weights(table, purpose), functools.partial(_reweighted, table))
 
 
 def readable(problem: Problem, data: Any) -> Rows | Sequences | None:
@@ -115,8 +74,8 @@ def whole_weights(rows: Rows, purpose: str) -> Counts:
     return weights.astype(np.int64)
 
 
-def _repeated(take: Callable[[Any], Any], counts: Counts) -> Any:
-    return take(np.repeat(np.arange(len(counts)), counts))
+def _singly(take: Callable[[Any], Any], n: int) -> Units:
+    return Units(np.ones(n, np.int64), lambda counts: take(np.repeat(np.arange(n), counts)))
 
 
 def _reweighted(rows: Rows, counts: Counts) -> Rows:

@@ -195,6 +195,28 @@ def test_a_level_that_never_moves_has_its_variance_on_the_boundary():
     assert result.status[result.names.index("transition_covariance[0, 0]")] == "boundary"
     error = result.standard_errors.observation_covariance
     assert error == pytest.approx(x.var() * np.sqrt(2 / 50), rel=1e-4)
+    assert result.standard_errors.initial_mean == pytest.approx(x.std() / np.sqrt(50), rel=1e-4)
+
+
+def test_a_state_whose_scale_is_free_leaves_its_loading_unidentified():
+    x = np.random.default_rng(1).normal(size=60) + 9 * 0.9 ** np.arange(60)
+    result = summary(emkit.fit(emkit.LinearStateSpace(1, fixed={"transition": 0.9}), x, rng=0))
+    status = dict(zip(result.names, result.status, strict=True))
+    assert status["observation[0, 0]"] == status["initial_mean[0]"] == "unidentified"
+    assert status["offset[0]"] == "free"
+
+
+@pytest.mark.parametrize("name", ["state space", "factors"])
+def test_fishers_identity_and_oakess_give_the_same_information(name, monkeypatch):
+    fit = zoo.fitted(name)
+    by_fisher = summary(fit)
+    monkeypatch.delattr(type(fit.model), "chart")
+    by_oakes = summary(fit)
+    assert list(by_fisher.status) == list(by_oakes.status)
+    assert by_fisher.rate == pytest.approx(by_oakes.rate, abs=1e-4)
+    for part in ("standard_errors", "missing_information"):
+        pair = (tree.flatten(getattr(result, part)) for result in (by_fisher, by_oakes))
+        np.testing.assert_allclose(*pair, rtol=1e-4, atol=1e-6)
 
 
 def test_what_is_not_a_fit_is_refused_by_name():

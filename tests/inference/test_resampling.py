@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import attrs
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.stats import chi2
 
@@ -10,8 +9,7 @@ import emkit
 from emkit import GaussianMixture, Mixture, Rows, Sequences, bootstrap, tree
 from emkit.families import Gaussian, Poisson
 from emkit.inference import resampling
-from emkit.inference.simulation import simulate
-from emkit.inference.units import rows_of
+from emkit.inference.simulation import simulator
 from tests.inference import zoo
 from tests.reference import FAITHFUL
 
@@ -57,23 +55,12 @@ def test_every_model_agrees_with_its_observed_information(name, parametric):
     [
         ("float", {"parametric": True}),
         ("attrs", {}),
-        ("dict", {"resample": "rows"}),
-        ("censored", {"resample": "rows"}),
+        ("dict", {"resample": lambda x, rng: rng.choice(x, len(x))}),
         ("array", {"resample": lambda n, rng: rng.multinomial(n.sum(), n / n.sum())}),
     ],
 )
 def test_a_users_model_agrees_with_its_observed_information(name, how):
     assert agrees_with_the_information(name, **how)
-
-
-def test_rows_are_drawn_together_from_any_kind_of_table():
-    data = {"frame": pd.DataFrame({"a": range(9)}), "more": (list("012345678"), 0.5, np.arange(9))}
-    drawn = rows_of(data).resample(np.random.default_rng(0))
-    texts, number, array = drawn["more"]
-    assert list(drawn["frame"].a) == list(map(int, texts)) == list(array) != list(range(9))
-    assert number == 0.5
-    with pytest.raises(emkit.DataError, match=r"one length.*\[2, 3\]"):
-        rows_of((np.ones(2), np.ones(3)))
 
 
 def test_components_are_matched_by_the_rows_that_they_claim():
@@ -87,13 +74,13 @@ def test_simulated_data_keeps_the_design():
     x, labels = np.array([[1, 2], [np.nan, 3], [4, 0.0]]), [0, -1, -1]
     data = Rows(x, weights=[2, 1, 3], labels=labels, trials=[5, 6, 7])
     fit = emkit.fit(emkit.BinomialMixture(1), data, **ONE_START)
-    drawn = simulate(fit.problem(), fit.params, np.random.default_rng(0))
+    drawn = simulator(fit.problem(), fit.params)(np.random.default_rng(0))
     assert drawn.trials.ravel().tolist() == [5, 5, 6, 7, 7, 7]
     assert drawn.labels.tolist() == [0, 0, -1, -1, -1, -1]
     assert np.argwhere(np.isnan(drawn.x)).tolist() == [[2, 0]]
     chains = Sequences([WAITING[:9], WAITING[9:40]])
     fit = emkit.fit(emkit.HiddenMarkov(Gaussian(), 1), chains, **ONE_START)
-    assert list(simulate(fit.problem(), fit.params, np.random.default_rng(0)).lengths) == [9, 31]
+    assert list(simulator(fit.problem(), fit.params)(np.random.default_rng(0)).lengths) == [9, 31]
 
 
 def test_an_executor_gives_the_same_replicates():
@@ -114,7 +101,7 @@ def test_collapsed_replicates_are_counted_and_left_out():
 
 
 def test_what_cannot_be_resampled_is_refused():
-    with pytest.raises(emkit.MissingMethodError, match=r"needs `take`.*resample='rows'"):
+    with pytest.raises(emkit.MissingMethodError, match=r"needs `take`.*resample=function"):
         bootstrap(zoo.fitted("float"))
     with pytest.raises(emkit.DataError, match="only one"):
         bootstrap(emkit.fit(emkit.HiddenMarkov(Gaussian(), 1), WAITING, **ONE_START))
