@@ -14,6 +14,7 @@ from emkit.protocols import Array
 lazy from emkit.data.unread import UnreadRows  # a subclass of Rows
 
 PER_ROW = ("x", "weights", "labels", "trials", "covariates")
+HUGE = 1e140  # the squares of larger cells could not be summed
 MEMO_BYTES = 48 << 20  # the most that one remembered array may take over all the rows
 
 
@@ -145,9 +146,14 @@ class Rows:
         return self._origin.given if self.prepared and self._origin is not None else self.columns
 
     @property
+    def is_plain(self) -> bool:
+        """Whether one quick pass shows that no cell of `x` is missing, infinite or huge."""
+        return self.memo("is_plain", lambda rows: np.einsum("nd,nd", rows.x, rows.x) < HUGE**2)
+
+    @property
     def has_blanks(self) -> bool:
         """Whether any cell of `x` is missing."""
-        return self.memo("has_blanks", lambda rows: bool(np.isnan(rows.x.min(initial=0))))
+        return not self.is_plain and self.memo("has_blanks", lambda rows: np.isnan(rows.x.min()))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some attributes changed. Nothing is checked again."""
@@ -181,6 +187,8 @@ class Rows:
     def chunks(self, size: int) -> Iterator[Self]:
         """Nearly equal chunks of at most `size` rows. An even number keeps two threads busy."""
         count = -(-len(self) // size)
+        if count == 1 and self.prepared:  # with what it remembers; a user's table may yet change
+            return iter([self])
         size = -(-len(self) // (count + count % 2 * (count > 1)))
         return (self.take(slice(i, i + size)) for i in range(0, len(self), size))
 
@@ -228,9 +236,11 @@ class Rows:
 
     def refuse_huge(self) -> None:
         """For models that square their data."""
-        if max(np.fmax.reduce(self.x, None), -np.fmin.reduce(self.x, None)) > 1e140:
+        if self.is_plain:
+            return
+        if max(np.fmax.reduce(self.x, None), -np.fmin.reduce(self.x, None)) > HUGE:
             self.refuse(np.isinf(self.x), "Remove the row, or mark the cell missing (NaN).")
-            self.refuse(np.abs(self.x) > 1e140, "Its square would overflow. Rescale the column.")
+            self.refuse(np.abs(self.x) > HUGE, "Its square would overflow. Rescale the column.")
 
     def refuse_text(self) -> None:
         _refuse_text(self.x, self.levels, self.columns, "x")

@@ -169,9 +169,5 @@ def computing(model: Any, workers: int | None = None) -> Iterator[None]:
     """The setting for all work on a model: threads if it can split its data, and no NumPy
     warnings, since the runner reports a NaN itself and with more to say."""
     team = threads(workers) if hasattr(model, "split") else contextlib.nullcontext()
-    with team, np.errstate(all="ignore"), contextlib.ExitStack() as stack:
-        token = cleanup.set(stack)
-        try:
-            yield
-        finally:
-            cleanup.reset(token)
+    with team, np.errstate(all="ignore"), contextlib.ExitStack() as stack, cleanup.set(stack):
+        yield

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,8 +14,20 @@ from emkit import tree
 from emkit.execution import blas, heap
 
 WAVE = 64  # chunks whose results are held at once while summing
-_team: contextvars.ContextVar[tuple[ThreadPoolExecutor, int] | None]
-_team = contextvars.ContextVar("team", default=None)
+
+
+class _Team:
+    """The calling thread, and a pool that is made when it is first needed."""
+
+    def __init__(self, workers: int):
+        self.workers = workers
+
+    @functools.cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.workers - 1)
+
+
+_team = contextvars.ContextVar[_Team | None]("team", default=None)
 
 
 def map_chunks[C, R](function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
@@ -46,8 +59,7 @@ def map_chunks[C, R](function: Callable[[C], R], chunks: Sequence[C]) -> list[R]
         with blas.one_thread():
             work()
 
-    pool, workers = team
-    others = [pool.submit(assist) for _ in range(min(workers, len(chunks)) - 1)]
+    others = [team.pool.submit(assist) for _ in range(min(team.workers, len(chunks)) - 1)]
     try:
         work()
     finally:
@@ -88,10 +100,10 @@ def threads(workers: int | None) -> Iterator[None]:
 
     BLAS is held even for one worker, since its own thread count changes its rounding.
     """
-    workers = workers or min(os.process_cpu_count() or 1, 8)
-    with blas.one_thread(), heap.kept(), ThreadPoolExecutor(max(workers - 1, 1)) as pool:
-        token = _team.set((pool, workers) if workers > 1 else None)
+    team = _Team(workers or min(os.process_cpu_count() or 1, 8))
+    with blas.one_thread(), heap.kept(), _team.set(team if team.workers > 1 else None):
         try:
             yield
         finally:
-            _team.reset(token)
+            if "pool" in vars(team):
+                team.pool.shutdown()

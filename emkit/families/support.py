@@ -23,7 +23,7 @@ def check_cells(family: Any, rows: Rows) -> None:
     """Refuse infinities, and any text, blank or value that `family` does not take."""
     if not getattr(family, "takes_text", False):
         rows.refuse_text()
-    if not np.isfinite(rows.x).all():
+    if not rows.is_plain:
         rows.refuse(np.isinf(rows.x), "Remove the row, or mark the cell missing (NaN).")
         if not getattr(family, "takes_missing", False):
             remedy = "This family takes no missing cells. Remove the row, or fill it in."
@@ -38,6 +38,8 @@ def log_prior(family: Any, params: Any, batch: tuple[int, ...]) -> Any:
     of arrays.
     """
     terms = ask(family, "log_prior", 0.0, params)
+    if isinstance(terms, float):
+        return terms
     parts = terms if isinstance(terms, list) else [terms]
     return sum(a.reshape(*batch, -1).sum(-1) if getattr(a, "ndim", 0) else a for a in parts)
 

@@ -173,9 +173,8 @@ class Mixture(Components):
         constraints = free.n_params(params) - self.n_params(params)
         if not constraints or rows.n_units * params.weights.min() < 2 * rows.x.shape[1]:
             return np.inf if constraints else 0.0
-        unseen = rows.replace()  # `rows` remembers this model's features
-        best = free.from_resp(unseen, self.predict_proba(rows, params).T)
-        gains = free.score_rows(unseen, best) - self.score_rows(rows, params)
+        best = free.from_resp(rows, self.predict_proba(rows, params).T)
+        gains = free.score_rows(rows, best) - self.score_rows(rows, params)
         return float(gains @ rows.frequencies - constraints / 2)
 
     def points(self, data: Any) -> Points:

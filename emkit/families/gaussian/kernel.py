@@ -87,7 +87,8 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
         log_density = _whitened_log_density(linear, coefficients, components.log_peak)
     else:
         quadratic = rows.memo(
-            "features", lambda rows: moments.features(rows.x, centre, components.diagonal)
+            "squares" if components.diagonal else "products",
+            lambda rows: moments.features(rows.x, centre, components.diagonal),
         )
         log_density = project(coefficients, quadratic)
     apart = [] if far is None else list(zip(*np.nonzero(far), strict=True))

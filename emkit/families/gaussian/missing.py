@@ -16,6 +16,8 @@ from emkit.protocols import Array
 
 def row_size(rows: Rows, k: int, complete: int) -> int:
     """What a row counts for in sizing chunks, if a complete one counts for `complete` floats."""
+    if not rows.has_blanks:
+        return complete
     lacking = np.isnan(rows.x[:: 1 + len(rows) // 256]).sum(1)
     pairs = np.mean(lacking * lacking)
     # Each chunk pays for all its groups and patterns, so larger chunks beat staying in the cache.

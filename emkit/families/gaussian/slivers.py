@@ -14,13 +14,14 @@ def find_slivers(needed: int, counts: Array, params: GaussianParams) -> NDArray[
     Small is not spurious: a handful of rows far from all the others is a real cluster. The same
     handful inside another cluster is not, and neither is a sheet through a few dozen.
     """
+    small: NDArray[np.bool_] = counts < 6 * needed
+    if not small.any():
+        return small
     d = params.means.shape[-1]
     shares = counts / counts.sum(-1, keepdims=True)
     pooled = (shares[..., None, None] * params.covariances).sum(-3, keepdims=True)
     thin = ~linalg.is_positive_definite(params.covariances - 1e-3 * pooled)
     small = counts < np.where(thin, 6 * needed, max(2 * needed, 5) * bool(needed))
-    if not (small | thin).any():
-        return small
     whitener, _ = linalg.whitener(params.covariances)
     offsets = params.means[..., None, :, :] - params.means[..., :, None, :]
     distances = ((offsets @ whitener.mT) ** 2).sum(-1)  # [i, j]: of mean j, as component i sees it
