@@ -23,20 +23,19 @@ def diagonal_matrices(entries: Array) -> Array:
 
 
 def cholesky(matrices: Array) -> Array:
-    """Lower factors. A matrix that is not positive definite gets NaN in its last entry."""
+    """Lower factors. A matrix that is not positive definite gets NaN."""
     try:
         return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:  # NumPy does not say which one failed
         if matrices.ndim == 2:
             return np.full_like(matrices, np.nan)
-        if matrices.shape[-1] <= SMALL:
-            return _eliminate(matrices, inverse=False)
         return np.array([cholesky(part) for part in matrices])
 
 
 def is_positive_definite(matrices: Array) -> NDArray[np.bool_]:
-    lower = _eliminate(matrices, False) if _are_many(matrices, 24) else cholesky(matrices)
-    return lower[..., -1, -1] > 0
+    if _are_many(matrices, 24):
+        return np.isfinite(eliminate(matrices.T.copy())[1]).T
+    return cholesky(matrices)[..., -1, -1] > 0
 
 
 def whitener(covariances: Array) -> tuple[Array, Array]:
@@ -45,8 +44,8 @@ def whitener(covariances: Array) -> tuple[Array, Array]:
     The log-determinant is NaN where a covariance is not positive definite.
     """
     if _are_many(covariances, 12):
-        inverse = _eliminate(covariances, inverse=True)
-        return inverse, -2 * np.add.reduce(np.log(diagonal(inverse)), -1)
+        inverse, log_det = eliminate(covariances.T.copy())
+        return np.ascontiguousarray(inverse.T.mT), log_det.T
     lower = cholesky(covariances)
     log_det = 2 * np.add.reduce(np.log(diagonal(lower)), -1)
     # Inverting the upper factor needs no pivoting, so the columns' units cannot matter.
@@ -59,21 +58,24 @@ def _are_many(matrices: Array, per_column: int) -> bool:
     return bool(d <= SMALL and matrices.size > per_column * d**3)
 
 
-def _eliminate(matrices: Array, inverse: bool) -> Array:
-    """L or its inverse, by the row operations that take [A, I] to [L', inverse of L]."""
-    d = matrices.shape[-1]
-    work = np.zeros((d, d * (1 + inverse), matrices.size // (d * d)))  # the stack runs fastest
-    work[:, :d] = matrices.reshape(-1, d, d).T
-    if inverse:
-        work[range(d), range(d, 2 * d)] = 1
-    with np.errstate(all="ignore"):
-        for j in range(d):
-            live = slice(j, d + j + 1)
-            row = work[j, live]
-            row /= np.sqrt(row[0])
-            work[j + 1 :, live] -= row[1 : d - j, None] * row
-    result = work[:, d:].transpose(2, 0, 1) if inverse else work.T * np.tri(d)
-    return np.ascontiguousarray(result).reshape(matrices.shape)
+@np.errstate(all="ignore")
+def eliminate(matrices: Array) -> tuple[Array, Array]:
+    """`whitener` for many small matrices, of shape (d, d, ...), which it overwrites.
+
+    It does Gaussian elimination in all at once, and each row ends as that of the inverse factor.
+    """
+    d = len(matrices)
+    pivots: Array = np.empty(matrices.shape[1:])
+    for i in range(d):
+        pivots[i], matrices[i, i] = matrices[i, i], 1
+        if i + 1 < d:
+            column = matrices[i, i + 1 :] / pivots[i]
+            matrices[i + 1 :, i] = 0
+            matrices[i + 1 :] -= column[:, None] * matrices[i]
+            matrices[i, i + 1 :] = 0
+    pivots[pivots == 0] = np.nan
+    matrices *= 1 / np.sqrt(pivots[:, None])
+    return matrices, np.log(pivots).sum(0)
 
 
 def raise_to_floor(matrices: Array, floor: Array) -> Array:

@@ -13,7 +13,8 @@ from emkit.errors import DataError
 from emkit.execution import Problem, pose
 from emkit.execution.large.answers import answer, score
 from emkit.execution.large.inputs import portable
-from emkit.execution.problem import Status, computing
+from emkit.execution.problem import computing
+from emkit.execution.records import Status
 from emkit.protocols import Array, require
 
 STREAMED = (
@@ -154,7 +155,8 @@ class Fit:
     def sample(self, n: int, rng: Any = None, **given: Any) -> Any:
         """Simulate `n` units: (data, latent values). `given` is, say, a binomial's `trials`."""
         draw = require(self.model, "sample", "Sampling")
-        return draw(self.params, n, np.random.default_rng(rng), **given)
+        with computing(self.model, self.workers):
+            return draw(self.params, n, np.random.default_rng(rng), **given)
 
     def problem(self, data: Any = None) -> Problem:
         """The model with `data` (by default the training data), read as the training data was."""

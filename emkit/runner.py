@@ -47,20 +47,11 @@ def climb(
             if rule and len(uphill) > 1 and rule.met(uphill, recent):
                 run.status = "converged"
                 break
-            if step.final:
-                run.status = "max_iter"
-                run.message = "The algorithm ran its whole schedule; it tests no convergence."
-                break
             if rule and _is_stuck(problem, run):
                 run.status = "degenerate"
                 break
-            if len(run.objective) > max_iter:
-                run.status = "max_iter"
-                run.message = (
-                    f"Not converged after {max_iter} iterations. Raise max_iter."
-                    if rule
-                    else "With tol=0, convergence is not tested."
-                )
+            if step.final or len(run.objective) > max_iter:
+                run.status, run.message = "max_iter", _why_unconverged(step, rule, max_iter)
                 break
             step = next(steps, None) or _unfinished(algorithm)
             check_ascent(problem, run.last, step, len(run.objective))
@@ -81,6 +72,14 @@ def _is_stuck(problem: Problem, run: Run) -> bool:
         return False
     earlier, run.flaws = run.flaws, problem.flaws(run.last)
     return all(any(flaw.fatal and flaw.demotes for flaw in f) for f in (earlier, run.flaws))
+
+
+def _why_unconverged(step: Step, rule: Rule | None, max_iter: int) -> str:
+    if step.final:
+        return "The algorithm ran its whole schedule; it tests no convergence."
+    if rule is None:
+        return "With tol=0, convergence is not tested."
+    return f"Not converged after {max_iter} iterations. Raise max_iter."
 
 
 def _unfinished(algorithm: Algorithm) -> NoReturn:

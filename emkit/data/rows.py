@@ -148,12 +148,12 @@ class Rows:
     @property
     def is_plain(self) -> bool:
         """Whether one quick pass shows that no cell of `x` is missing, infinite or huge."""
-        return self.memo("is_plain", lambda rows: np.einsum("nd,nd", rows.x, rows.x) < HUGE**2)
+        return bool(self.memo("squares of x", lambda r: np.einsum("nd,nd", r.x, r.x)) < HUGE**2)
 
     @property
     def has_blanks(self) -> bool:
         """Whether any cell of `x` is missing."""
-        return not self.is_plain and self.memo("has_blanks", lambda rows: np.isnan(rows.x.min()))
+        return not self.is_plain and self.memo("has_blanks", lambda r: bool(np.isnan(r.x.min())))
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some attributes changed. Nothing is checked again."""

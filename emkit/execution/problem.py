@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from emkit.execution.records import FATAL, Limits, Record, Run, Status, Step, severity
+from emkit.execution.records import Record, Step
 from emkit.execution.threads import add_all, sum_chunks, threads
 from emkit.protocols import Flaw, Posterior, require
-
-__all__ = ["FATAL", "Limits", "Problem", "Record", "Run", "Status", "Step", "computing", "severity"]
 
 type Completion = Callable[[Posterior[Any], Generator], tuple[Any, Any]]
 

@@ -33,7 +33,7 @@ _team = contextvars.ContextVar[_Team | None]("team", default=None)
 def map_chunks[C, R](function: Callable[[C], R], chunks: Sequence[C]) -> list[R]:
     """`function` of each chunk, in order, on the threads of the enclosing `threads` block."""
     team = _team.get()
-    if team is None or len(chunks) == 1:
+    if team is None or len(chunks) <= 1:
         return [function(chunk) for chunk in chunks]
     results: list[Any] = [None] * len(chunks)
     errors: dict[int, Exception] = {}

@@ -148,7 +148,8 @@ class GaussianMixture(DensityMixin, AutoRequestMixin, BaseEstimator):  # type: i
             raise ValueError(f"n_samples must be at least 1, not {n_samples}.")
         rng = np.random.default_rng(self._seed())
         labels = np.repeat(np.arange(model.k), rng.multinomial(n_samples, params.weights))
-        return model.family.sample(params.components, labels, rng), labels
+        with computing(model):
+            return model.family.sample(params.components, labels, rng), labels
 
     def _check_arguments(self) -> None:
         for name in ("n_components", "n_init"):

@@ -161,18 +161,7 @@ def _inverse_roots_by_qr(whitener: Array, columns: Any) -> tuple[Array, Array]:
 
 def _inverse_roots(blocks: Array) -> tuple[Array, Array]:
     """`linalg.whitener`, for matrices of shape (m, m, ...), which it overwrites."""
-    m = len(blocks)
-    if m > 16:
-        roots, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
-        return np.ascontiguousarray(np.moveaxis(roots, (-2, -1), (0, 1))), log_det
-    # Eliminate in all at once: LAPACK would spend its time entering and leaving each one.
-    pivots: Array = np.empty(blocks.shape[1:])
-    for i in range(m):
-        pivots[i], blocks[i, i] = blocks[i, i], 1
-        if i + 1 < m:
-            column = blocks[i, i + 1 :] / pivots[i]
-            blocks[i + 1 :, i] = 0
-            blocks[i + 1 :] -= column[:, None] * blocks[i]
-            blocks[i, i + 1 :] = 0
-    blocks *= 1 / np.sqrt(pivots[:, None])
-    return blocks, np.log(pivots).sum(0)
+    if len(blocks) <= linalg.SMALL:
+        return linalg.eliminate(blocks)
+    roots, log_det = linalg.whitener(np.moveaxis(blocks, (0, 1), (-2, -1)))
+    return np.ascontiguousarray(np.moveaxis(roots, (-2, -1), (0, 1))), log_det

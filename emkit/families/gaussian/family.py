@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Rows
 from emkit.errors import DataError
+from emkit.execution import map_chunks
 from emkit.families.gaussian import kernel, missing, moments, redundancy, rough, survey
 from emkit.families.gaussian.estimation import Estimator
 from emkit.families.gaussian.held import Held, put
@@ -21,6 +22,8 @@ from emkit.families.options import Fixed, brief, fixed_field
 from emkit.linalg import EPS
 from emkit.protocols import Array, Flaw
 from emkit.sizes import check_size
+
+DRAWS = 1 << 16  # normal numbers in one chunk of a sample
 
 
 def _as_prior(prior: Any) -> NormalInverseWishart | None:
@@ -235,8 +238,18 @@ class Gaussian:
         return missing.Evaluation(rows, self.precompute(rows, params)).impute(resp)
 
     def sample(self, params: GaussianParams, labels: NDArray[np.intp], rng: Generator) -> Array:
-        x = rng.standard_normal((len(labels), params.means.shape[1]))
-        for j, lower in enumerate(linalg.cholesky(params.covariances)):
-            members = np.flatnonzero(labels == j)
-            x[members] = x[members] @ lower.T + params.means[j]
+        (k, d), factors = params.means.shape, linalg.cholesky(params.covariances)
+        x, seed = np.empty((len(labels), d)), int(rng.integers(2**63))
+        size = max(DRAWS // d, 256 * k)
+
+        def draw(first: int) -> None:
+            part = labels[first : first + size]
+            own = np.random.default_rng([seed, first]) if first else rng
+            z, end = own.standard_normal((len(part), d)), 0
+            for j, count in enumerate(np.bincount(part).tolist()):  # in order of component
+                members = slice(end, end := end + count)
+                z[members] = z[members] @ factors[j].T + params.means[j]
+            x[first + np.argsort(part.astype(np.min_scalar_type(k)), kind="stable")] = z
+
+        map_chunks(draw, range(0, len(labels), size))
         return x

@@ -85,8 +85,8 @@ def traces(covariances: Array, ndim: int) -> Array:
 def _equal_volumes(scatter: Array, shares: Array) -> Array:
     """Each scatter, rescaled to the mean of their volumes."""
     is_matrix = scatter.ndim > shares.ndim + 1
-    pivots = linalg.diagonal(linalg.cholesky(scatter)) ** 2 if is_matrix else scatter
-    volumes = np.exp(np.log(pivots).sum(-1) / scatter.shape[-1])
+    log_det = linalg.whitener(scatter)[1] if is_matrix else np.log(scatter).sum(-1)
+    volumes = np.exp(log_det / scatter.shape[-1])
     return times(np.vecdot(shares, volumes)[..., None] / volumes, scatter)
 
 
