@@ -13,6 +13,7 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.data.layout import UNSEEN
 from emkit.errors import DataError
+from emkit.families.cellwise import remembered
 from emkit.families.kernel import log_probability
 from emkit.families.options import Fixed, fixed_field
 from emkit.families.priors import Dirichlet, prior_field
@@ -80,9 +81,12 @@ class Categorical(Shares):
         rows.refuse(rows.x > np.floor(rows.x), "A category is a text or a whole number.")
         rows.refuse(abs(rows.x) >= 2.0**53, "Codes from 2^53 up run together. Pass them as text.")
         if rows.frame is not None:
-            for j, known in enumerate(rows.frame):
-                column = rows.select([j])
-                column.refuse(~(np.isin(column.x, _values(known)) | np.isnan(column.x)), UNSEEN)
+            values = [*map(_values, rows.frame)]
+            unseen = (rows.x < [v[0] for v in values]) | (rows.x > [v[-1] for v in values])
+            for j, known in enumerate(values):
+                if known[-1] - known[0] >= len(known):  # there are gaps between them too
+                    unseen[:, j] = ~(np.isin(rows.x[:, j], known) | np.isnan(rows.x[:, j]))
+            rows.refuse(unseen, UNSEEN)
 
     def init(self, rows: Rows, k: int) -> Any:
         return self._first(CategoricalParams(np.ones((k, *_slots(rows.frame).shape)), rows.frame))
@@ -91,12 +95,15 @@ class Categorical(Shares):
         slots = _slots(rows.frame)
         return _Ready(log_probability(np.ascontiguousarray(params.probs[..., slots])), slots)
 
+    def coarsen(self, rows: Rows, ready: _Ready) -> _Ready:
+        return ready._replace(logs=ready.logs.astype(np.float32)) if rows.weights is None else ready
+
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Array]]:
         """The features are the indicators of every column's categories."""
         logs, slots = params if isinstance(params, _Ready) else self.precompute(rows, params)
         leading, dense = logs.shape[:-1], logs.shape[-1] <= DENSE * len(rows.frame)
         if dense:
-            marks = rows.memo("marks", lambda rows: rows.memo("bits", _bits).astype(float))
+            marks = remembered(rows, _bits, logs.dtype)
             log_density = project(logs, marks)
         else:
             marks = rows.memo("sparse", _sparse)
@@ -133,11 +140,13 @@ class Categorical(Shares):
         """The categories themselves: an array of objects if any is text."""
         text = any(isinstance(known[0], str) for known in params.categories)
         x = np.empty((len(labels), len(params.categories)), object if text else int)
-        for component, probs in enumerate(params.probs):
-            members = np.flatnonzero(labels == component)
-            for j, known in enumerate(params.categories):
-                shares = np.atleast_2d(probs)[j, : len(known)]
-                x[members, j] = rng.choice(np.array(known, x.dtype), len(members), p=shares)
+        k = len(params.probs)
+        # Component j's categories share out the stretch from j to j + 1.
+        ends = params.probs.reshape(k, x.shape[1], -1).cumsum(-1)
+        ends = ends / ends[..., -1:] + np.arange(k)[:, None, None]
+        for j, known in enumerate(params.categories):
+            found = np.searchsorted(ends[:, j].ravel(), labels + rng.random(len(x)), "right")
+            x[:, j] = np.array(known, x.dtype).take(found - labels * ends.shape[-1], mode="clip")
         return x
 
     def _held(self, params: CategoricalParams) -> Array | None:

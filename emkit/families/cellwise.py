@@ -95,9 +95,15 @@ class Cellwise:
     def precompute(self, rows: Rows, params: Any) -> _Ready:
         return _Ready(self._natural(params, rows.x.shape[1]), params)
 
+    def coarsen(self, rows: Rows, ready: _Ready) -> _Ready:
+        """Small counts are exact in single precision, and their terms hardly cancel."""
+        largest = rows.memo("largest", lambda r: np.fmax.reduce(r.x, None) + self.size(r).max())
+        is_small = getattr(self, "discrete", False) and largest <= 100 and rows.weights is None
+        return ready._replace(natural=ready.natural.astype(np.float32)) if is_small else ready
+
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Sums]]:
         natural, params = params if isinstance(params, _Ready) else self.precompute(rows, params)
-        table, d = rows.memo("table", self._table).astype(float, copy=False), rows.x.shape[1]
+        table, d = remembered(rows, self._table, natural.dtype), rows.x.shape[1]
         if len(table) < natural.shape[-1]:  # the columns share one size
             shared = natural[..., :d].sum(-1, keepdims=True)
             natural = np.concatenate([shared, natural[..., d:]], -1)
@@ -168,7 +174,7 @@ class Cellwise:
 
     def _unfold(self, rows: Rows, sums: Array) -> Sums:
         """The sums of `_table`, with a size for each column."""
-        d = rows.x.shape[1]
+        sums, d = sums.astype(float, copy=False), rows.x.shape[1]
         if sums.shape[-1] % d:
             sums = np.concatenate([sums[..., :1].repeat(d - 1, -1), sums], -1)
         return Sums(sums.reshape(*sums.shape[:-1], -1, d), rows.frame)
@@ -178,6 +184,11 @@ class Cellwise:
         x = np.where(seen, rows.x, 0.0) if rows.has_blanks else rows.x
         total: Array = np.einsum("nd,nd->n", self.log_base(x, self.size(rows)), seen)
         return total
+
+
+def remembered(rows: Rows, build: Callable[[Rows], NDArray[Any]], dtype: Any) -> Array:
+    """`build(rows)` in `dtype`. If that is too large to remember, its own type may not be."""
+    return rows.memo(dtype.char, lambda rows: rows.memo("table", build).astype(dtype, copy=False))
 
 
 def by_row(params: Any, labels: NDArray[np.intp]) -> Any:
