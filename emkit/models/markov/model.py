@@ -142,7 +142,8 @@ class HiddenMarkov(Emissions):
 
     def prepare(self, data: Any, layout: Layout) -> Sequences:
         sequences = super().prepare(data, layout)
-        starting.check_labels(sequences, *self._even())
+        if sequences.rows.labels is not None:
+            starting.check_labels(sequences, *self._even())
         return sequences
 
     def subsample(self, data: Any, size: int, rng: Generator) -> Sequences:

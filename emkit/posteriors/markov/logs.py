@@ -8,7 +8,6 @@ A block needs the vector that the block before it ends with. There are two exact
   transfer matrix. Products of these matrices give every block's first vector.
 """
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +21,7 @@ from emkit.protocols import Array
 
 type Advance = Callable[[int, Any, Any], None]  # (t, the blocks' states before step t, out)
 
+OVERHEAD = 12_000  # NumPy's calls for one step cost as much as this many additions
 WIDTH = 12_000  # floats in one step of all the blocks: its arrays then stay in the cache
 EVERY = 4  # steps between rescalings
 
@@ -31,9 +31,6 @@ class Best:
 
     It acts on many vectors at once: the columns of an array of shape (..., k, b).
     """
-
-    plus: np.ufunc = np.maximum
-    slowness = 1
 
     def __init__(self, log_transition: Array):
         k = log_transition.shape[-1]
@@ -51,42 +48,28 @@ class Best:
         terms: Array = v[..., *self.origins, :] + self.moves
         return terms
 
-    def push(self, v: Array) -> Array:
-        pushed: Array = np.maximum.reduce(self.terms(v), -3)
-        return pushed
+    def total(self, terms: Array) -> Array:
+        """The sum over the origins. It may overwrite `terms`."""
+        top: Array = np.maximum.reduce(terms, -3)
+        return top
 
     def plan(self, shape: tuple[int, ...], starts: NDArray[np.intp], map: Map) -> tuple[Grid, int]:
-        """The quicker grid for log-densities of `shape`, and how many rounds of mending to try."""
-        *batch, k, n = shape
-        vectors, n_moves = n * math.prod(batch), k * self.moves.shape[-3]
-        # Rough nanoseconds: NumPy's overhead for a step, a vector's step, and a block's joining.
-        overhead, work = self.slowness * 8000, self.slowness * (k + 0.5 * n_moves)
-        join, memory = 150 + 3 * k * work, min(MEMORY, int(np.diff(starts, append=n).max()))
-
-        def sweeping(length: float) -> Any:
-            return length * overhead + vectors * work
-
-        def transferring(length: float) -> Any:
-            return sweeping(length) + vectors * ((k - 1) * work + join / length) + 30 * overhead
-
-        long = max(1, math.sqrt(memory * vectors * work / overhead), vectors * k / WIDTH)
-        short = max(1, math.sqrt(vectors * join / overhead / 2), vectors * k * k / WIDTH / 2)
-        if transferring(short) + sweeping(short) < sweeping(long) * (1 + 1.5 * memory / long):
-            return Grid.of(starts, n, short, map), 0
-        # Mending is given up once it has cost about half as much as the alternative would.
-        rounds = max(memory / long, transferring(long) / sweeping(long) / 2)
-        return Grid.of(starts, n, long, map), math.ceil(rounds)
+        """A grid for log-densities of `shape`, and how many rounds of mending to try."""
+        k, n = shape[-2:]
+        work = math.prod(shape) * (self.moves.shape[-3] + 2) / OVERHEAD  # of a sweep, in steps
+        if k * work < MEMORY:  # the transfer matrices cost less than waiting to forget
+            return Grid.of(starts, n, 1 + k * math.sqrt(work), map), 0
+        length = max(math.sqrt(MEMORY * work), math.prod(shape) / WIDTH)
+        # Mending is given up once it has cost about half as much as the matrices would.
+        rounds = max(MEMORY / length, k * work / (work + length) / 2)
+        return Grid.of(starts, n, length, map), math.ceil(rounds)
 
 
 class Logs(Best):
     """The same with true sums. Slower than probabilities, and nothing can underflow."""
 
-    plus = np.logaddexp
-    slowness = 4
-
-    def push(self, v: Array) -> Array:
-        terms = self.terms(v)
-        top: Array = np.maximum.reduce(terms, -3)
+    def total(self, terms: Array) -> Array:
+        top = super().total(terms)
         terms -= np.maximum(top, LOWEST)[..., None, :, :]
         top += np.log(np.add.reduce(exponentiate(terms), -3))
         return top
@@ -97,18 +80,13 @@ def rescale(v: Array, axis: Any) -> Array:
     return v
 
 
-def forward(
-    grid: Grid, rounds: int, algebra: Best, log_initial: Array, evidence: Array, way: int = 1
-) -> Array:
-    """`textbook.forward`, up to a constant in each step. With `way` -1, time runs backwards.
-
-    `evidence` and the result are folded.
-    """
-    evidence, k = evidence[::way], log_initial.shape[-1]
-    restarts = {range(grid.length)[::way][t]: at for t, at in grid.restarts(way).items()}
+def forward(grid: Grid, rounds: int, algebra: Best, log_initial: Array, log_density: Array) -> Array:
+    """`textbook.forward`, up to a constant in each step. The result is folded."""
+    k, restarts = log_initial.shape[-1], grid.restarts()
+    evidence, _ = grid.fold(log_density, lambda values: (values, 0), 0.0)
 
     def advance(t: int, v: Array, out: Array, axis: Any = -2) -> None:
-        pushed = algebra.push(v)
+        pushed = algebra.total(algebra.terms(v))
         if t in restarts:
             pushed[..., restarts[t]] = log_initial[..., None]
         np.add(pushed, evidence[t], out=out)
@@ -117,16 +95,15 @@ def forward(
 
     states = np.empty((grid.length + 1, *evidence.shape[1:]))
     states[0] = 0
-    if not settle(advance, states, _agree, rounds, way):
-        transfer = np.full((k, *evidence.shape[1:]), -np.inf)
+    if not settle(advance, states, _agree, rounds, way=1):
+        transfer = np.full((k, *evidence.shape[1:]), -np.inf)  # (from, ..., to, width)
         transfer[range(k), ..., range(k), :] = 0
         for t in range(grid.length):
             advance(t, transfer, transfer, (0, -2))
-        matrices = np.moveaxis(transfer, (-1, 0), (0, -2))[::way]
-        entries = _join(algebra, np.zeros(log_initial[..., None, :].shape), matrices[:-1].copy())
-        states[0] = np.moveaxis(entries[::way, ..., 0, :], 0, -1)
+        # The first block begins a sequence, so all the rows of each product are alike.
+        states[0, ..., 1:] = _products(algebra, transfer[..., :-1])[0]
         sweep(advance, states)
-    return states[1:][::way]
+    return states[1:]
 
 
 def sweep(advance: Advance, states: NDArray[Any]) -> None:
@@ -156,16 +133,11 @@ def _agree(u: Array, v: Array) -> bool:
     return not (np.abs(u - v) > AGREEMENT * (1 + np.abs(np.maximum(u, v)))).any()
 
 
-def _join(algebra: Best, first: Array, matrices: Array) -> Array:
-    """first, first @ M[0], first @ M[0] @ M[1], ..., by multiplying the matrices in pairs."""
-
-    def product(left: Array, right: Array) -> Array:
-        terms = (left[..., i, None] + right[..., i, None, :] for i in range(first.shape[-1]))
-        return rescale(functools.reduce(algebra.plus, terms), (-2, -1))
-
-    vectors = np.empty((len(matrices) + 1, *first.shape))
-    vectors[0] = first
-    if len(matrices):
-        vectors[::2] = _join(algebra, first, product(matrices[:-1:2], matrices[1::2]))
-        vectors[1::2] = product(vectors[:-1:2], matrices[::2])
-    return vectors
+def _products(algebra: Best, matrices: Array) -> Array:
+    """M[0], M[0] @ M[1], ..., in place. Each round doubles the blocks that a product reaches."""
+    right, reach = np.moveaxis(matrices, 0, -3), 1
+    while reach < matrices.shape[-1]:
+        terms = matrices[..., None, :-reach] + right[..., reach:]
+        matrices[..., reach:] = rescale(algebra.total(terms), (0, -2))
+        reach *= 2
+    return matrices

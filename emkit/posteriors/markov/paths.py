@@ -28,8 +28,7 @@ def path(
     unbuffer()
     algebra = Best(log_transition) if rng is None else Logs(log_transition)
     grid, rounds = algebra.plan(log_density.shape, starts, map)
-    evidence, _ = grid.fold(log_density, lambda values: (values, 0), 0.0)
-    scores = forward(grid, rounds, algebra, log_initial, evidence)
+    scores = forward(grid, rounds, algebra, log_initial, log_density)
     if rng is not None:
         for step in scores:
             step -= np.log(rng.standard_exponential(step.shape))  # Gumbel noise

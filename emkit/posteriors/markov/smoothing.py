@@ -52,22 +52,26 @@ def _in_logs(
     starts: NDArray[np.intp],
     map: Map,
 ) -> tuple[Array, Array, Any]:
+    """As `smooth`, less the first states."""
     unbuffer()
-    algebra, reverse = Logs(log_transition), Logs(log_transition.mT)
-    grid, rounds = algebra.plan(log_density.shape, starts, map)
-    evidence, offset = grid.fold(log_density, relative, 0.0)
-    alpha = grid.unfold(forward(grid, rounds, algebra, log_initial, evidence))
-    future = grid.unfold(forward(grid, rounds, reverse, np.zeros(log_initial.shape), evidence, -1))
-    rescale(future, -2)
+    (evidence, offset), n = relative(log_density), log_density.shape[-1]
 
-    alpha -= softmax(rescale(alpha, -2))[1][..., None, :]
-    alpha = np.roll(alpha, 1, -1)  # p(z[t - 1] | x[..t - 1])
+    def recurse(algebra: Logs, first: Array, evidence: Array, starts: NDArray[np.intp]) -> Array:
+        grid, rounds = algebra.plan(evidence.shape, starts, map)
+        return rescale(grid.unfold(forward(grid, rounds, algebra, first, evidence)), -2)
+
+    # The backward recursion is the forward one of the sequences read from their ends.
+    algebra, ends = Logs(log_transition), np.append(0, n - starts[:0:-1])
+    alpha = recurse(algebra, log_initial, evidence, starts)
+    future = recurse(Logs(log_transition.mT), np.zeros_like(log_initial), evidence[..., ::-1], ends)
+
+    alpha = np.roll(alpha - softmax(alpha)[1][..., None, :], 1, -1)  # p(z[t - 1] | x[..t - 1])
     size = max(64, TILE // algebra.moves.size)
-    spans = [np.s_[..., t : t + size] for t in range(0, grid.n, size)]
-    ahead = np.concatenate([algebra.push(alpha[span]) for span in spans], -1)
+    spans = [np.s_[..., t : t + size] for t in range(0, n, size)]
+    ahead = np.concatenate([algebra.total(algebra.terms(alpha[span])) for span in spans], -1)
     ahead[..., starts] = log_initial[..., None]
-    loglik = offset + softmax(ahead + relative(log_density)[0])[1].sum(-1)
-    resp = softmax(ahead + future)[0]
+    loglik = offset + softmax(ahead + evidence)[1].sum(-1)
+    resp = softmax(ahead + future[..., ::-1])[0]
 
     # p(z[t - 1] = i, z[t] = j | x) = p(z[t - 1] = i | z[t] = j, x[..t - 1]) p(z[t] = j | x)
     ahead[..., starts] = np.inf
