@@ -1,6 +1,5 @@
 """Factor analysis: x = mean + loadings @ factors + noise, with standard normal factors."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,15 +19,16 @@ from emkit.models.arguments import read_start
 from emkit.models.factor import posterior
 from emkit.models.factor.chart import FactorChart
 from emkit.models.factor.posterior import Block, FactorParams, FactorStats
-from emkit.models.factor.spectral import Sample
+from emkit.models.factor.profile import Profile
+from emkit.models.factor.spectral import Spectrum
 from emkit.models.linear import Frame, Normals
 from emkit.protocols import Array, Flaw
 from emkit.sizes import whole_number
 
 FLOOR = 1e-10  # the least noise variance, as a share of its column's variance
 HEYWOOD = 1e-6  # a noise variance below this share of the column's variance given the rest is zero
-RESTARTS = 30
-FEW_COLUMNS = 150  # up to which a full eigendecomposition is cheap
+STARTS = 32
+FILLED_ROWS = 10_000  # enough for any start
 
 
 def _count(q: Any) -> int:
@@ -61,13 +61,17 @@ class FactorAnalysis:
     def init(self, data: Any, rng: Generator) -> FactorParams:
         """Random noise variances, with the loadings that suit them best."""
         rows = self._rows(data)
-        sample, floor, variances = Sample.of(rows), self._floor(rows.frame), rows.frame.variances
+        spectrum, floor, variances = (
+            self._spectrum(rows),
+            self._floor(rows.frame),
+            rows.frame.variances,
+        )
         if self._tied:  # one noise for all must lie below the weakest factor, or that dies out
-            variances = sample.principal(self.q, floor).noise_variances
+            variances = spectrum.principal(floor).noise_variances
         shares = rng.uniform(0.2, 0.9, len(variances))
         # Optima differ in which columns have a factor nearly to themselves.
         shares[rng.choice(len(shares), rng.integers(self.q + 1), replace=False)] = 0.02
-        return sample.given(np.maximum(self._pooled(shares * variances), floor), self.q)
+        return spectrum.params(np.maximum(self._pooled(shares * variances), floor))
 
     def e_step(self, data: Any, params: FactorParams) -> tuple[FactorStats, float]:
         blocks = [data] if isinstance(data, Block) else self.split(data)
@@ -146,28 +150,43 @@ class FactorAnalysis:
     # Starting and climbing
 
     def propose(self, problem: Problem, effort: float) -> Iterator[FactorParams]:
-        """A spectral start; then random ones, unless it led to factors that stand out clearly."""
-        rows, runs = problem.data, problem.record.runs
-        sample, floor = Sample.of(rows), self._floor(rows.frame)
-        complete, n = not rows.has_blanks, rows.n_units
+        """The best that a search of the profile likelihood finds.
+
+        With blanks that search sees only a filled-in table, so its runners-up are tried too.
+        """
+        rows, floor = problem.data, self._floor(problem.data.frame)
+        spectrum = self._spectrum(rows, self._filler(rows) if rows.has_blanks else None)
         if self._tied:
-            first = sample.principal(self.q, floor)
-        elif complete and len(floor) <= FEW_COLUMNS:
-            yield sample.searched(n, self.q, floor, effort, problem.rng)
-            return
+            yield spectrum.principal(floor)
+        elif rows.has_blanks:
+            yield from Profile(spectrum, floor).optima(effort, problem.rng, starts=STARTS * 2)
         else:
-            first = sample.refined(rows.frame.variances / 2, self.q, floor)
-        yield first
-        noise = (runs[-1].last.params if runs else first).noise_variances
-        if not (self._tied and complete) and (effort > 1 or not sample.is_clear(noise, n, self.q)):
-            draw = functools.partial(self.init, rows, problem.rng)
-            yield from linear.restarts(problem, draw, int(RESTARTS * effort), 8 * effort)
+            yield Profile(spectrum, floor).optima(effort, problem.rng, starts=STARTS)[0]
+
+    def _filler(self, rows: Rows) -> FactorParams:
+        """A rough fit to fill blanks from. It has factors to spare, so as to favour no optimum."""
+        rich = FactorAnalysis(min(2 * self.q + 2, max(len(rows.columns) - 2, 1)))
+        params = rich._spectrum(rows).params(rows.frame.variances / 2)
+        for _ in range(2 + int(70 * np.isnan(rows.x).mean())):  # more blanks settle more slowly
+            params = Profile(rich._spectrum(rows, params), rich._floor(rows.frame)).first()
+        return params
+
+    def _spectrum(self, rows: Rows, params: FactorParams | None = None) -> Spectrum:
+        """That of `rows`, with their blanks filled in from `params`, or else by the means."""
+        if not rows.has_blanks:
+            return Spectrum(rows, self.q)
+        rows = rows.thinned(FILLED_ROWS)
+        missing, expected, noise = np.isnan(rows.x), rows.frame.centre, rows.frame.variances
+        if params is not None:
+            expected, noise = self._expected(rows, params), params.noise_variances
+        extra = noise * (rows.frequencies @ missing) / rows.n_units
+        return Spectrum(rows.replace(x=np.where(missing, expected, rows.x)), self.q, extra)
 
     def chart(self, stats: FactorStats, params: FactorParams) -> FactorChart:
         return FactorChart(stats, params, self._floor(stats.frame), self._tied)
 
     def admit(self, data: Rows, start: Any) -> FactorParams:
-        guess = Sample.of(data).given(self._pooled(data.frame.variances / 2), self.q)
+        guess = self._spectrum(data).params(self._pooled(data.frame.variances / 2))
         params: FactorParams = read_start(guess, start)
         noise = self._pooled(params.noise_variances)
         if not np.allclose(noise, params.noise_variances, 1e-9, 0):
@@ -228,8 +247,10 @@ class FactorAnalysis:
 
     def impute(self, data: Any, params: FactorParams) -> Any:
         rows = self._rows(data)
-        expected = params.mean + self.predict(rows, params) @ params.loadings.T
-        return restore(rows, np.where(np.isnan(rows.x), expected, rows.x))
+        return restore(rows, np.where(np.isnan(rows.x), self._expected(rows, params), rows.x))
+
+    def _expected(self, rows: Rows, params: FactorParams) -> Array:
+        return np.asarray(params.mean + self.predict(rows, params) @ params.loadings.T)
 
     def _by_row(self, data: Any, params: FactorParams, read: Any) -> Array:
         def visit(chunk: Rows) -> Any:
@@ -241,9 +262,6 @@ class FactorAnalysis:
 
     def sample(self, params: FactorParams, n: int, rng: Generator) -> tuple[Array, Array]:
         """`n` new rows (n, d), and their factors (n, q)."""
-        factors, noise = (
-            rng.standard_normal((n, self.q)),
-            rng.standard_normal((n, len(params.mean))),
-        )
-        x = params.mean + factors @ params.loadings.T + noise * np.sqrt(params.noise_variances)
-        return x, factors
+        factors = rng.standard_normal((n, self.q))
+        noise = rng.standard_normal((n, len(params.mean))) * np.sqrt(params.noise_variances)
+        return params.mean + factors @ params.loadings.T + noise, factors

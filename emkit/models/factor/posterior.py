@@ -72,24 +72,18 @@ class Block(NamedTuple):
         counts = np.bincount(pattern, rows.weights).astype(float)
         return cls(ones, x, pattern, seen, counts, rows.frame)
 
-    def less(self, fitted: Array) -> Array:
-        """x - fitted, and zero where missing."""
-        residuals = self.x - fitted
-        if not self.seen.all():
-            residuals *= self.seen[self.pattern]
-        return residuals
-
 
 def chunks(rows: Rows, q: int) -> list[Rows]:
     """Chunks whose working arrays stay in the cache."""
-    return list(rows.chunks(max(8, BLOCK_CELLS // (max(rows.x.shape[1], q) * (q + 2)))))
+    cells = max(rows.x.shape[1], q) * (q + 2 if rows.has_blanks else 4)
+    return list(rows.chunks(max(8, BLOCK_CELLS // cells)))
 
 
 def blocks(rows: Rows, q: int) -> list[Block]:
     """The complete rows as one block of at most d + 1 rows, and the others in chunks."""
-    gaps = np.isnan(rows.x.sum(1))
-    if not gaps.any():
+    if not rows.has_blanks:
         return [summary(rows)]
+    gaps = np.isnan(rows.x.sum(1))
     complete = [] if gaps.all() else [summary(rows.take(~gaps))]
     return complete + [Block.of(chunk) for chunk in chunks(rows.take(gaps), q)]
 
@@ -151,7 +145,8 @@ def posterior(block: Block, params: FactorParams) -> Posterior:
         upper: Any = np.linalg.qr(np.concatenate([scaled, prior], 1), mode="r")
         whitener[inexact] = np.linalg.inv(upper).mT
         log_det[inexact] = np.log(linalg.diagonal(upper) ** 2).sum(1)
-    pulls = block.less(block.ones[:, None] * (params.mean - block.frame.centre)) @ weighted
+    shifts = (block.seen * (params.mean - block.frame.centre)) @ weighted
+    pulls = block.x @ weighted - block.ones[:, None] * shifts.take(block.pattern, 0)
     if len(whitener) == 1:
         return Posterior(pulls @ whitener[0].T @ whitener[0], whitener, log_det)
     own = whitener[block.pattern]
@@ -170,7 +165,9 @@ def e_step(block: Block, params: FactorParams) -> tuple[FactorStats, float]:
     means, whitener, log_det = posterior(block, params)
     z = np.concatenate([block.ones[:, None], means], 1)
     fitted = z @ coefficients(params, block.frame).T
-    residuals = block.less(fitted)
+    residuals = block.x - fitted
+    if not seen.all():
+        residuals *= seen[block.pattern]
     filled = np.add(fitted, residuals, out=fitted)
     squares = np.einsum("rd,rd->d", residuals, residuals) / noise
 

@@ -80,7 +80,9 @@ def rescale(v: Array, axis: Any) -> Array:
     return v
 
 
-def forward(grid: Grid, rounds: int, algebra: Best, log_initial: Array, log_density: Array) -> Array:
+def forward(
+    grid: Grid, rounds: int, algebra: Best, log_initial: Array, log_density: Array
+) -> Array:
     """`textbook.forward`, up to a constant in each step. The result is folded."""
     k, restarts = log_initial.shape[-1], grid.restarts()
     evidence, _ = grid.fold(log_density, lambda values: (values, 0), 0.0)

@@ -195,6 +195,24 @@ def test_strong_factors_that_leave_much_unexplained_do_not_end_the_search():
     assert fit.n_passes < 20
 
 
+def test_many_blanks_in_collinear_columns_do_not_hide_the_best_optimum():
+    # A table filled in from a poor fit leads only to an optimum 138 nats lower.
+    x = pytest.importorskip("sklearn.datasets").load_breast_cancer().data[:500]
+    x[np.random.default_rng(1).random(x.shape) < 0.3] = np.nan
+    fit = emkit.fit(FactorAnalysis(2), x, rng=0, warn=False)
+    starts = (FactorAnalysis(2).init(x, np.random.default_rng(seed)) for seed in range(4))
+    runs = [emkit.fit(FactorAnalysis(2), x, start=start, warn=False) for start in starts]
+    assert fit.loglik > max(run.loglik for run in runs) - 1e-6 > 4800
+
+
+def test_spare_factors_on_a_wide_table_need_one_short_run():
+    x, _ = simulate(500, 120, 3, np.random.default_rng(7))
+    fit = emkit.fit(FactorAnalysis(5), x, rng=0)
+    other = emkit.fit(FactorAnalysis(5), x, start=emkit.starts.Init(), rng=0, warn=False)
+    assert fit.loglik > other.loglik - 1e-6
+    assert fit.n_passes < 60
+
+
 def test_a_wide_table_matches_scikit_learn():
     from sklearn import decomposition
 
