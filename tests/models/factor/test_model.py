@@ -197,12 +197,12 @@ def test_strong_factors_that_leave_much_unexplained_do_not_end_the_search():
 
 def test_many_blanks_in_collinear_columns_do_not_hide_the_best_optimum():
     # A table filled in from a poor fit leads only to an optimum 138 nats lower.
-    x = pytest.importorskip("sklearn.datasets").load_breast_cancer().data[:500]
-    x[np.random.default_rng(1).random(x.shape) < 0.3] = np.nan
+    whole = pytest.importorskip("sklearn.datasets").load_breast_cancer().data[:500]
+    x = np.where(np.random.default_rng(1).random(whole.shape) < 0.3, np.nan, whole)
     fit = emkit.fit(FactorAnalysis(2), x, rng=0, warn=False)
-    starts = (FactorAnalysis(2).init(x, np.random.default_rng(seed)) for seed in range(4))
-    runs = [emkit.fit(FactorAnalysis(2), x, start=start, warn=False) for start in starts]
-    assert fit.loglik > max(run.loglik for run in runs) - 1e-6 > 4800
+    complete = emkit.fit(FactorAnalysis(2), whole, rng=0, warn=False)
+    informed = emkit.fit(FactorAnalysis(2), x, start=complete, warn=False)
+    assert fit.loglik > informed.loglik - 1e-6 > 4800
 
 
 def test_spare_factors_on_a_wide_table_need_one_short_run():
