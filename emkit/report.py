@@ -3,18 +3,18 @@
 import contextlib
 import html
 import itertools
+import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 lazy import pandas
 
 from emkit import tree
 from emkit.errors import MissingMethodError
 
-MOST_ROWS, MOST_COLUMNS = 24, 8
+MOST_ROWS, MOST_COLUMNS, MOST_LETTERS = 24, 8, 160
 
 
 class Page(NamedTuple):
@@ -30,7 +30,9 @@ class Page(NamedTuple):
 
     def html(self) -> str:
         def tagged(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{_escaped(text)}</{tag}>" for text in texts)
+            # A notebook would typeset what lies between two dollar signs.
+            escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
+            return "".join(f"<{tag}>{text}</{tag}>" for text in escaped)
 
         head, *body = self.table
         rows = "".join(f"<tr>{tagged('th', row[:1])}{tagged('td', row[1:])}</tr>" for row in body)
@@ -70,20 +72,9 @@ def cells(columns: Mapping[str, Sequence[Any]], spec: str) -> list[list[str]]:
 
 
 def name(plugin: Any) -> str:
-    """A model or a family in brief: its class, and the settings that are not its defaults."""
-    cls = type(plugin)
-    if not attrs.has(cls):
-        text = " ".join(repr(plugin).split())
-        return cls.__name__ if " at 0x" in text else text if len(text) <= 60 else f"{text[:57]}..."
-    settings = []
-    for field in attrs.fields(cls):
-        value = getattr(plugin, field.name, None)
-        default = field.default
-        if isinstance(default, attrs.Factory) and not default.takes_self:  # type: ignore[arg-type]
-            default = default.factory()
-        if field.init and field.repr and repr(value) != repr(default):
-            settings.append(f"{field.alias}=" * (field.name != "family") + name(value))
-    return f"{cls.__name__}({', '.join(settings)})"
+    """A model's or a family's `repr` on one line, with no memory address."""
+    text = re.sub(r"<[^ ]*?(\w+) object at 0x\w+>", r"\1", " ".join(repr(plugin).split()))
+    return textwrap.shorten(text.replace("(family=", "("), MOST_LETTERS, placeholder=" ...")
 
 
 def heading(fit: Any, criteria: Sequence[str] = ("bic",)) -> list[str]:
@@ -104,21 +95,9 @@ def heading(fit: Any, criteria: Sequence[str] = ("bic",)) -> list[str]:
 def describe(fit: Any) -> str:
     """The status, the log-likelihood, and the parameters by column name."""
     lines = [_filled(line) for line in heading(fit)]
-    for path, leaf, metadata in tree.walk(fit.params):
-        if not metadata.get("static"):
-            labels = axis_labels(leaf, metadata, fit.layout, path)
-            lines += ["", *_table(leaf_name(path), np.asarray(leaf), labels)]
+    for path, leaf, labels, _ in _labelled(fit.params, fit.layout):
+        lines += ["", *_table(leaf_name(path), leaf, labels)]
     return "\n".join(lines)
-
-
-def describe_html(fit: Any) -> str:
-    """The same for a notebook."""
-    return f"<pre>{_escaped(describe(fit))}</pre>"
-
-
-def _escaped(text: str) -> str:
-    # A notebook would typeset what lies between two dollar signs.
-    return html.escape(text).replace("$", "<span>$</span>")
 
 
 class Entry(NamedTuple):
@@ -149,28 +128,29 @@ class Entry(NamedTuple):
 
 def entries(params: Any, layout: Any) -> Iterator[Entry]:
     """Every entry, in the order of `tree.flatten`."""
-    for path, leaf, metadata in tree.walk(params):
-        if not metadata.get("static"):
-            labels = axis_labels(leaf, metadata, layout, path)
-            yield from (Entry(path, i, labels, metadata) for i in np.ndindex(np.shape(leaf)))
+    for path, leaf, labels, metadata in _labelled(params, layout):
+        yield from (Entry(path, i, labels, metadata) for i in np.ndindex(leaf.shape))
 
 
 def leaf_name(path: str) -> str:
     return f"params{path}" if path[:1] in "[" else path.removeprefix("components.")
 
 
-def axis_labels(leaf: Any, metadata: Any, layout: Any, path: str = "") -> list[Sequence[Any]]:
-    """The labels along each axis of a parameter: names where the layout has them, else numbers."""
+def _labelled(params: Any, layout: Any) -> Iterator[tuple[str, Any, list[Sequence[Any]], Any]]:
+    """Each leaf, with labels along each axis: names where the layout has them, else numbers."""
 
     def columns(path: str, axis: str) -> Any:
         return getattr(layout, "columns", ()) if axis == "column" else ()
 
     named = getattr(layout, "axis_labels", columns)
-    axes = itertools.chain(metadata.get("axes", ()), itertools.repeat(""))
-    return [
-        names if len(names := named(path, axis)) == size else range(size)
-        for size, axis in zip(np.shape(leaf), axes, strict=False)
-    ]
+    for path, leaf, metadata in tree.walk(params):
+        if not metadata.get("static"):
+            axes = itertools.chain(metadata.get("axes", ()), itertools.repeat(""))
+            labels = [
+                names if len(names := named(path, axis)) == size else range(size)
+                for size, axis in zip(np.shape(leaf), axes, strict=False)
+            ]
+            yield path, np.asarray(leaf), labels, metadata
 
 
 def _table(name: str, values: Any, labels: list[Sequence[Any]]) -> list[str]:

@@ -176,9 +176,6 @@ class Fit:
     def __repr__(self) -> str:
         return report.describe(self)
 
-    def _repr_html_(self) -> str:
-        return report.describe_html(self)
-
 
 def check_fit(fit: Any) -> Fit:
     if not isinstance(fit, Fit):

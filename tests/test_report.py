@@ -30,10 +30,10 @@ def fit():
 
 
 def test_names_stay_text_in_html(fit):
-    for source in (emkit.summary(fit)._repr_html_(), report.describe_html(fit)):
-        assert "script" not in Page(source).tags
-        assert NAMES[0] in Page(source).text
-        assert "$a$" not in source
+    source = emkit.summary(fit)._repr_html_()
+    assert "script" not in Page(source).tags
+    assert NAMES[0] in Page(source).text
+    assert "$a$" not in source
 
 
 def test_names_cannot_rearrange_a_terminal(fit):
@@ -58,3 +58,4 @@ def test_a_model_is_named_by_the_settings_that_are_not_defaults():
     assert report.name(emkit.GaussianMixture(2)) == "Mixture(Gaussian(), k=2)"
     assert report.name(emkit.GaussianMixture(3, "VEV").family) == "Gaussian(covariance='VEV')"
     assert report.name(zoo.ALL["float"][0]) == "Linkage"
+    assert report.name(zoo.ALL["family"][0]) == "Mixture(Geometric, k=2)"

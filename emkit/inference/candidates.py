@@ -13,6 +13,7 @@ from emkit.inference import columns, jobs
 from emkit.inference.units import units_of
 from emkit.result import Fit
 
+FIGURES = ("n_params", "aic", "bic", "icl")
 STANDING = {"doubtful": 1, "degenerate": 2, "failed": 3}
 
 
@@ -55,34 +56,39 @@ class Contest(NamedTuple):
 def judge(contest: Contest, job: tuple[Any, dict[str, Any]]) -> Candidate:
     """Fit and score one model, given with its own options for `fit`."""
     (data, shared, criterion, folds, seed, common), (model, own) = contest, job
-    name, options = report.name(model), common | own
+    options = common | own
+    failed = Candidate(report.name(model), model, None, "failed", "", np.nan, {})
     try:
         data = columns.narrowed(model, data, shared) if shared else data
         fit = jobs.fit_quietly(model, data, seed, options)
-        status: str = fit.status
-        reason = fit.message
-        figures = {"loglik": fit.loglik}
-        for figure in ("n_params", "aic", "bic", "icl")[: 1 if status == "degenerate" else None]:
-            with contextlib.suppress(*[MissingMethodError] * (figure != criterion)):
-                figures[figure] = getattr(fit, figure)
-        if criterion == "cv" and status != "degenerate":
-            figures["cv"] = -2 * _held_out(fit, folds, options)
-        value = figures.get(criterion, np.nan)
-        if status != "degenerate" and not np.isfinite(value):
-            raise DataError(f"Its {criterion.upper()} is {value}.")
+        figures = _figures(fit, criterion, folds, options)
+    except DegenerateError as error:
+        return failed._replace(status="degenerate", reason=str(error))
+    except (DataError, MissingMethodError) as error:
+        return failed._replace(reason=str(error), error=error)
     except Exception as error:
-        ours = isinstance(error, DataError | DegenerateError | MissingMethodError)
-        reason = str(error) if ours else f"{type(error).__name__}: {error}"
-        if isinstance(error, DegenerateError):
-            return Candidate(name, model, None, "degenerate", reason, np.nan, {})
-        return Candidate(name, model, None, "failed", reason, np.nan, {}, error)
-    if status == "interrupted":
-        return Candidate(name, model, None, "failed", reason, np.nan, {})
-    if status != "degenerate" and reason and _is_flawed(fit):
-        status = "doubtful"
+        return failed._replace(reason=f"{type(error).__name__}: {error}", error=error)
+    if fit.status == "interrupted":
+        return failed._replace(reason=fit.message)
+    is_doubtful = fit.status != "degenerate" and fit.message and _is_flawed(fit)
+    status, value = "doubtful" if is_doubtful else fit.status, figures.get(criterion, np.nan)
     layout = columns.widened(fit.layout, shared) if shared else fit.layout
     fit = attrs.evolve(fit, layout=layout, data=None)  # a worker need not send the data back
-    return Candidate(name, model, fit, status, reason, value, figures)
+    return Candidate(failed.name, model, fit, status, fit.message, value, figures)
+
+
+def _figures(fit: Fit, criterion: str, folds: int, options: dict[str, Any]) -> dict[str, float]:
+    """The `criterion`, and whichever others the model can give. A degenerate fit has none."""
+    figures = {"loglik": fit.loglik}
+    with contextlib.suppress(MissingMethodError):  # each needs all that the one before does
+        for name in ["n_params"] if fit.status == "degenerate" else FIGURES:
+            figures[name] = getattr(fit, name)
+    if fit.status == "degenerate":
+        return figures
+    value = -2 * _held_out(fit, folds, options) if criterion == "cv" else getattr(fit, criterion)
+    if not np.isfinite(value):
+        raise DataError(f"Its {criterion.upper()} is {value}.")
+    return figures | {criterion: value}
 
 
 def _is_flawed(fit: Fit) -> bool:

@@ -15,7 +15,7 @@ from emkit.starts.misfits import with_misfits
 from emkit.starts.race import Race
 from emkit.starts.search import samples
 
-EFFORT, SPLITS = 0.1, 4
+EFFORT, SPLITS = 0.03, 4
 
 
 @attrs.frozen

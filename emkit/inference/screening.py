@@ -14,7 +14,7 @@ from emkit.inference.candidates import Candidate
 from emkit.inference.glance import Glance, Slowed
 
 MARGIN = 10.0  # of the criterion: "very strong" evidence (Kass and Raftery, 1995)
-UNFINISHED = "This is a quick look by `select`. For the maximum, call emkit.fit(model, data)."
+UNFINISHED = "Ruled out by a quick look. For its maximum, call emkit.fit(model, data)."
 
 type Judge = Callable[[list[tuple[Any, dict[str, Any]]]], list[Candidate]]
 
@@ -51,11 +51,13 @@ def _glances(run: Judge, models: list[Any]) -> list[Candidate]:
 
 
 def _unfinished(candidate: Candidate) -> Candidate:
-    fit = candidate.fit
+    if candidate.error:
+        return candidate
+    fit, reason = candidate.fit, f"{UNFINISHED} {candidate.reason}".strip()
     if fit and fit.converged:
-        fit = attrs.evolve(fit, status="max_iter", message=f"{UNFINISHED} {fit.message}".strip())
+        fit = attrs.evolve(fit, status="max_iter", message=reason)
     status = "screened" if candidate.status == "converged" else candidate.status
-    return candidate._replace(fit=fit, status=status, screened=candidate.error is None)
+    return candidate._replace(fit=fit, status=status, reason=reason, screened=True)
 
 
 def _contenders(candidates: list[Candidate], surprise: float) -> Iterator[int]:

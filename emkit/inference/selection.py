@@ -55,18 +55,13 @@ class Selection(report.Tabular):
             "k": [getattr(c.model, "k", None) for c in ranked],
             "status": [c.status for c in ranked],
             **{name: [c.figures.get(name, np.nan) for c in ranked] for name in names},
-            "screened": [c.screened for c in ranked],
             "reason": [c.reason for c in ranked],
         }
 
     def page(self) -> report.Page:
         table = self.to_dict()
         del table["k"]
-        reasons, screened = table.pop("reason"), table.pop("screened")
-        table["status"] = [
-            status + "*" * (yes and status != "screened")
-            for status, yes in zip(table["status"], screened, strict=True)
-        ]
+        reasons = table.pop("reason")
         numbers = {text: i for i, text in enumerate(dict.fromkeys(filter(None, reasons)), 1)}
         table["status"] = [
             f"{status} [{numbers[reason]}]" if reason else status
@@ -76,8 +71,7 @@ class Selection(report.Tabular):
         return report.Page(
             [f"{len(self)} candidates by {self.criterion.upper()}; lower is better", *notes],
             report.cells(table, ".2f"),
-            [f"[{number}] {reason}" for reason, number in numbers.items()]
-            + ["screened, *: ruled out by a quick look, so not searched in full."] * any(screened),
+            [f"[{number}] {reason}" for reason, number in numbers.items()],
         )
 
 

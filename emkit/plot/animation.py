@@ -10,10 +10,11 @@ import numpy as np
 from matplotlib.animation import PillowWriter
 from matplotlib.axes import Axes
 
+from emkit.execution.problem import computing
 from emkit.plot import style
 from emkit.plot.clusters import scatter
 from emkit.plot.densities import histogram
-from emkit.plot.reading import prepared_data, rows_of
+from emkit.plot.reading import problem_of, rows_of
 from emkit.result import Fit
 from emkit.theory.tables import iterates
 
@@ -72,7 +73,8 @@ def animate(
 
 
 def _first_columns(fit: Fit, data: Any, ax: Axes) -> Any:
-    columns = rows_of(prepared_data(fit, data)).columns
+    with computing(fit.model, fit.workers):
+        columns = rows_of(problem_of(fit, data)).columns
     if len(columns) == 1:
         return histogram(fit, data, ax=ax)
     return scatter(fit, data, columns=columns[:2], ax=ax)

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from emkit.data import Rows
+from emkit.execution.problem import computing
 from emkit.plot import style
-from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
+from emkit.plot.reading import part_name, position, problem_of, rows_of
 from emkit.protocols import Array, require
 from emkit.result import Fit
 
@@ -42,8 +43,9 @@ def scatter(
         For d columns above two, shape (d - 1, d - 1), with a pair in each of the lower triangle.
     """
     require(fit.model, "predict_proba", "Drawing clusters")
-    prepared = prepared_data(fit, data)
-    rows = _with_covariates(rows_of(prepared))
+    with computing(fit.model, fit.workers):
+        problem = problem_of(fit, data)
+        rows, resp = _with_covariates(rows_of(problem)), np.asarray(problem.resp(fit.params))
     components: Any = getattr(fit.params, "components", None)
     shown = [position(rows, column) for column in (rows.columns if columns is None else columns)]
     if not 2 <= len(shown) <= MOST_COLUMNS:
@@ -54,7 +56,7 @@ def scatter(
     if len(index) > MOST_POINTS:
         note = f"{MOST_POINTS:,} random rows"
         index = np.random.default_rng(0).choice(index, MOST_POINTS, replace=False)
-    x, resp = rows.x[index], resp_of(fit, prepared)[index]
+    x, resp = rows.x[index], resp[index]
 
     grid = _grid(ax, len(shown) - 1)
     for (row, column), panel in np.ndenumerate(grid):

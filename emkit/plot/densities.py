@@ -8,10 +8,11 @@ from matplotlib.ticker import MaxNLocator
 
 from emkit.data import Rows
 from emkit.errors import DataError
+from emkit.execution.problem import computing
 from emkit.families import Product
 from emkit.families.kernel import as_family
 from emkit.plot import style
-from emkit.plot.reading import part_name, position, prepared_data, resp_of, rows_of
+from emkit.plot.reading import part_name, position, problem_of, rows_of
 from emkit.protocols import Array, require
 from emkit.result import Fit
 
@@ -40,8 +41,10 @@ def histogram(
         As in `numpy.histogram`. By default, counts get a bar for each value.
     """
     family = as_family(require(fit.model, "family", "Drawing components"))
-    prepared = prepared_data(fit, data)
-    rows = rows_of(prepared)
+    with computing(fit.model, fit.workers):
+        problem, shares = problem_of(fit, data), getattr(fit.params, "weights", None)
+        shares = problem.resp(fit.params).mean(0) if shares is None else shares
+    rows = rows_of(problem)
     j = 0 if column is None else position(rows, column)
     if len(rows.columns) > 1 and not getattr(family, "takes_missing", False):
         raise ValueError("This family cannot give one column's density. Use plot.scatter.")
@@ -54,8 +57,6 @@ def histogram(
     discrete = getattr(own, "discrete", False)
     dots = discrete and np.ptp(x) < MOST_BARS
     grid = np.unique(x) if hasattr(components, "categories") else _grid(x, discrete)
-    shares = getattr(fit.params, "weights", None)
-    shares = resp_of(fit, prepared).mean(0) if shares is None else shares
     curves = shares[:, None] * _densities(family, fit.params.components, rows, j, grid)
 
     ax = style.axes(ax)

@@ -1,5 +1,6 @@
 """The log-likelihood along one parameter, and over two."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -60,31 +61,24 @@ def bounds(
     def bound_at(current: float) -> Callable[[float], float]:
         step = problem.e_step(with_value(entry, fit.params, current))
         lift = step.objective - problem.q(step.stats, step.params)
-        return lambda value: (
-            _valid(problem.q, step.stats, with_value(entry, fit.params, value)) + lift
-        )
+        return lambda value: problem.q(step.stats, with_value(entry, fit.params, value)) + lift
 
     with computing(fit.model, fit.workers):
         if np.isnan(lowest := objective(here)):
             raise ValueError(f"{name} = {here:g} is not valid. Choose another span or start.")
         curve = np.array([objective(value) for value in grid])
-        ax = style.axes(ax)
+        ax, valid = style.axes(ax), np.isfinite(curve)
         ax.plot(grid, curve, color=style.INK, linewidth=2.2, label=_height(fit))
         for i in range(n_iter):
             bound = bound_at(here)
-            below = np.array([bound(value) for value in grid])
+            below = np.full_like(grid, np.nan)
+            below[valid] = [bound(value) for value in grid[valid]]
             there = _peak(bound, grid, below)
             ax.plot(grid, below, label=f"bound {i}", **style.line(i))
             _mark(ax, i, (here, objective(here)), (there, bound(there)), objective(there))
             here = there
-        ax.plot(
-            here,
-            objective(here),
-            "o",
-            color=style.GREY,
-            zorder=3,
-            label="E-step: the bound touches",
-        )
+        end = here, objective(here)
+    ax.plot(*end, "o", color=style.GREY, zorder=3, label="E-step: the bound touches")
     ax.plot([], [], "^", color=style.GREY, markerfacecolor="white", label="M-step: its peak")
     rise = max(np.nanmax(curve) - lowest, 0.5)
     ax.set_ylim(lowest - 0.35 * rise, lowest + 1.12 * rise)
@@ -101,7 +95,7 @@ def _mark(ax: Axes, i: int, touch: Span, peak: Span, above: float) -> None:
 
 def _peak(function: Callable[[float], float], grid: Array, values: Array) -> float:
     best = int(np.nanargmax(values))
-    near = grid[max(best - 1, 0) : best + 2] - grid[best]
+    near = grid[(abs(np.arange(len(grid)) - best) <= 1) & np.isfinite(values)] - grid[best]
     found = minimize_scalar(
         lambda shift: -function(grid[best] + shift),
         bounds=(near[0], near[-1]),
@@ -190,21 +184,12 @@ def _grid(span: Span, size: int) -> Array:
 
 
 def _objective(problem: Problem, params: Any) -> float:
-    def evaluate() -> Any:
+    with contextlib.suppress(ArithmeticError, ValueError):
         step = problem.e_step(params)
         # Invalid parameters, such as a negative weight, can have a "likelihood", but have no Q.
-        return step.objective if np.isfinite(problem.q(step.stats, params)) else np.nan
-
-    return _valid(evaluate)
-
-
-def _valid(function: Callable[..., Any], *arguments: Any) -> float:
-    """The function's value, or NaN, which leaves a gap, where the parameters are not valid."""
-    try:
-        value = float(function(*arguments))
-    except ArithmeticError, ValueError:
-        return np.nan
-    return value if np.isfinite(value) else np.nan
+        if np.isfinite(step.objective + problem.q(step.stats, params)):
+            return float(step.objective)
+    return np.nan  # which leaves a gap in the picture
 
 
 def _height(fit: Fit) -> str:

@@ -5,34 +5,24 @@ from typing import Any
 import numpy as np
 
 from emkit.data import Rows
-from emkit.execution.problem import computing
-from emkit.protocols import Array, require
+from emkit.execution import Problem
 from emkit.result import Fit
 
 SAMPLE = 20_000
 
 
-def prepared_data(fit: Fit, data: Any) -> Any:
-    """The data as the model reads it; a random sample of data that is not in memory."""
+def problem_of(fit: Fit, data: Any) -> Problem:
+    """With the data as the model reads it; a random sample of data that is not in memory."""
     if isinstance(data, str | int):
         raise TypeError(f"The second argument is the data. Did you mean column={data!r}?")
-    with computing(fit.model, fit.workers):
-        problem = fit.problem(data)
-        return (problem if problem.source is None else problem.subsample(SAMPLE)).data
+    problem = fit.problem(data)
+    return problem if problem.source is None else problem.subsample(SAMPLE)
 
 
-def rows_of(prepared: Any) -> Rows:
-    """One table. Sequences lie end to end."""
-    rows = getattr(prepared, "rows", prepared)
+def rows_of(problem: Problem) -> Rows:
+    """One table. Sequences lie end to end, as in `problem.resp`."""
+    rows = getattr(problem.data, "rows", problem.data)
     return rows if isinstance(rows, Rows) else Rows(rows)
-
-
-def resp_of(fit: Fit, prepared: Any) -> Array:
-    """The responsibilities of `rows_of`, shape (n, k)."""
-    predict_proba = require(fit.model, "predict_proba", "Drawing components")
-    with computing(fit.model, fit.workers):
-        resp = predict_proba(prepared, fit.params)
-    return np.concatenate(resp) if isinstance(resp, list) else np.asarray(resp)
 
 
 def position(rows: Rows, column: str | int) -> int:

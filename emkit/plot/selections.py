@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import attrs
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -22,17 +21,16 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     if not hasattr(selection, "candidates"):
         raise TypeError(f"Pass a result of emkit.select, not a {type(selection).__name__}.")
     candidates = selection.candidates
-    places = _places([candidate.model for candidate in candidates])
+    models = [candidate.model for candidate in candidates]
+    places = [(report.name(m.family), m.k) for m in models if hasattr(m, "family")]
     by_size = len(set(places)) == len(candidates)
-    groups, xs = zip(
-        *(places if by_size else [("", i) for i in range(len(candidates))]), strict=True
-    )
+    groups, xs = zip(*(places if by_size else [("", i) for i in range(len(models))]), strict=True)
     x, y = np.array(xs), np.array([candidate.value for candidate in candidates])
 
     winner = selection.best
     low, middle, high = np.nanquantile(y, [0, 0.5, 1])
     ceiling = low + 5 * (middle - low) if high - low > 10 * (middle - low) > 10 else np.inf
-    ax = style.axes(ax, (7.2, 4.0))
+    ax = style.axes(ax, (8.0, 4.0))
     for j, group in enumerate(dict.fromkeys(groups)):
         members = sorted(np.flatnonzero(np.array(groups) == group), key=lambda i: x[i])
         look = style.line(j) if by_size else {"color": style.colour(j), "linestyle": ""}
@@ -40,7 +38,7 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(x[members], y[members], marker=style.marker(j), markersize=5, label=label, **look)
     best = next(i for i, candidate in enumerate(candidates) if candidate.fit is winner)
     ring: Any = {"color": style.INK, "markerfacecolor": "none", "markersize": 13}
-    label = f"best: {groups[best]}, k={x[best]}".replace(": ,", ":") if by_size else "best"
+    label = f"best, k={x[best]}" if by_size else "best"
     ax.plot(x[best], y[best], "o", label=style.text(label), **ring)
     if doubtful := [i for i, c in enumerate(candidates) if c.status == "doubtful" and i != best]:
         ax.plot(x[doubtful], y[doubtful], "x", color=style.INK, markersize=9, label="doubtful")
@@ -59,23 +57,3 @@ def criteria(selection: Any, *, ax: Axes | None = None) -> Axes:
     ax.ticklabel_format(axis="y", useOffset=False)
     style.legend(ax, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(set(groups)) // 16)
     return ax
-
-
-def _places(models: list[Any]) -> list[tuple[str, int]]:
-    """Each model's line and its position along it; nothing unless all have components."""
-    if not all(hasattr(model, "family") and hasattr(model, "k") for model in models):
-        return []
-    labels = _differences([model.family for model in models])
-    if len(set(map(type, models))) > 1:
-        labels = [f"{type(m).__name__} {label}" for m, label in zip(models, labels, strict=True)]
-    return [(label, model.k) for label, model in zip(labels, models, strict=True)]
-
-
-def _differences(families: list[Any]) -> list[str]:
-    """The settings in which families of one class differ, or else their whole names."""
-    if len(set(map(type, families))) > 1 or not attrs.has(type(families[0])):
-        return [report.name(family) for family in families]
-    names = [field.name for field in attrs.fields(type(families[0])) if field.init]
-    settings = [{n: report.name(getattr(family, n)) for n in names} for family in families]
-    varied = [n for n in names if len({own[n] for own in settings}) > 1]
-    return [", ".join(f"{n}={own[n]}" for n in varied) for own in settings]

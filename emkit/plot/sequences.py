@@ -10,7 +10,7 @@ from matplotlib.dates import ConciseDateFormatter
 from emkit.data.sequences import as_sequences
 from emkit.execution.problem import computing
 from emkit.plot import style
-from emkit.plot.reading import part_name, position, prepared_data
+from emkit.plot.reading import part_name, position, problem_of
 from emkit.protocols import Array, require
 from emkit.result import Fit
 
@@ -42,15 +42,15 @@ def series(
     sequence : int
         Which one, if the data is a `Sequences`.
     """
-    sequences = as_sequences(prepared_data(fit, data))
-    if not 0 <= sequence < len(sequences):
-        raise ValueError(f"sequence must be from 0 to {len(sequences) - 1}, not {sequence}.")
-    rows = sequences[sequence]
-    j = 0 if column is None else position(rows, column)
     continuous = hasattr(fit.params, "observation")
     infer = require(fit.model, "smooth" if continuous else "predict", "Drawing hidden states")
     with computing(fit.model, fit.workers):
+        sequences = as_sequences(problem_of(fit, data).data)
+        if not 0 <= sequence < len(sequences):
+            raise ValueError(f"sequence must be from 0 to {len(sequences) - 1}, not {sequence}.")
+        rows = sequences[sequence]
         states = infer(rows, fit.params)
+    j = 0 if column is None else position(rows, column)
     if not continuous and np.ndim(states) != 1:
         raise ValueError("series needs a hidden Markov or a state-space model.")
 

@@ -117,4 +117,4 @@ def test_a_hopeless_family_does_not_flatten_the_other_criteria():
     selection = emkit.select(models, FAITHFUL, rng=0)
     ax, values = plot.criteria(selection), [candidate.value for candidate in selection]
     assert max(values[:4]) < ax.get_ylim()[1] < min(values[4:])
-    assert ax.lines[2].get_label() == "covariance='EII' (off the top)"
+    assert ax.lines[2].get_label() == "Gaussian(covariance='EII') (off the top)"
