@@ -154,8 +154,8 @@ def cluster():
         few, many = (iteration_time(partitions(100 * n, 100), 5) for n in (2, 200))
     sizes, fold = [], Partitions.fold
 
-    def measured(source, job):
-        result = fold(source, job)
+    def measured(source, *job):
+        result = fold(source, *job)
         sizes.append((len(cloudpickle.dumps(job)), len(cloudpickle.dumps(result))))
         return result
 

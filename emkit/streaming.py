@@ -46,7 +46,7 @@ class Stream:
         head, online, n_rows = [], self._online, self.n_rows
         with computing(self.model, 1):
             for block, first in Batch(batch, hasattr(self.model, "witnesses"), n_rows).blocks():
-                n_rows = first + blocks.shape(block)[0]
+                n_rows = first + blocks.length(block)
                 if online is not None:
                     online = *online[:2], self._advance(*online[1:], block, first)
                     continue
@@ -93,7 +93,7 @@ class Stream:
         rows = blocks.join(head)
         warm = fit(self.model, rows, start=self._start, max_iter=0, rng=self._seed, warn=False)
         rng = np.random.default_rng(self._seed)
-        feed = Feed(self.model, iter([rows]), rng, blocks.shape(rows)[0])
+        feed = Feed(self.model, iter([rows]), rng, blocks.length(rows))
         feed.rest = iter(())  # which can be pickled
         return attrs.evolve(warm, data=None), feed, self.algorithm.begin(feed, warm.params)
 

@@ -5,15 +5,14 @@ the same number of rows.
 """
 
 import importlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from emkit.data.layout import positions
 from emkit.data.rows import PER_ROW, Rows
-from emkit.data.stored import block_size
-from emkit.data.unread import UnreadRows
+from emkit.data.stored import UnreadRows, block_size
 from emkit.errors import DataError
 
 ABSENT = {"weights": 1.0, "labels": -1}  # what it means for a batch to lack these
@@ -43,9 +42,13 @@ def shape(batch: Any) -> tuple[int, ...]:
     )
 
 
+def length(batch: Any) -> int:
+    return shape(batch)[0]
+
+
 def cut(batch: Any) -> list[slice]:
     """Nearly equal blocks. An empty batch has none."""
-    n = shape(batch)[0]
+    n = length(batch)
     size = -(-n // -(-n // block_size(shape(batch)))) if n else 1
     return [slice(i, min(i + size, n)) for i in range(0, n, size)]
 
@@ -57,10 +60,8 @@ def take(batch: Any, index: Any) -> Any:
         return make_rows(batch.given | parts)
     if isinstance(batch, Rows):
         return batch.take(index).replace(first=0)
-    if isinstance(batch, Mapping):
-        return {name: take(part, index) for name, part in batch.items()}
-    if isinstance(batch, tuple):
-        return _like(batch, [take(part, index) for part in batch])
+    if isinstance(batch, tuple | Mapping):
+        return _by_part(lambda part: take(part, index), batch)
     if isinstance(index, slice) or isinstance(batch, np.ndarray):
         part = getattr(batch, "iloc", batch)[index]
         return np.asarray(part) if isinstance(part, np.memmap) else part
@@ -71,7 +72,7 @@ def take(batch: Any, index: Any) -> Any:
 
 def copy(batch: Any) -> Any:
     """For rows that are kept: whoever made the batch may fill the same buffer again."""
-    return take(batch, np.arange(shape(batch)[0]))
+    return take(batch, np.arange(length(batch)))
 
 
 def make_rows(given: dict[str, Any]) -> Rows:
@@ -90,12 +91,10 @@ def join(batches: Sequence[Any]) -> Any:
         return first
     if isinstance(first, Rows):
         return _join_rows([aligned(rows, first) for rows in batches])
-    if isinstance(first, Mapping):
-        return {name: join([batch[name] for batch in batches]) for name in first}
-    if isinstance(first, tuple):
-        return _like(first, [join(parts) for parts in zip(*batches, strict=True)])
+    if isinstance(first, tuple | Mapping):
+        return _by_part(lambda *parts: join(parts), *batches)
     if isinstance(first, list):
-        return [row for batch in batches for row in batch]
+        return [*batch for batch in batches]
     library = type(first).__module__.partition(".")[0]
     if library == "pyarrow":
         arrow = importlib.import_module(library)
@@ -105,8 +104,10 @@ def join(batches: Sequence[Any]) -> Any:
     return np.concatenate(batches)
 
 
-def _like(record: tuple[Any, ...], parts: list[Any]) -> tuple[Any, ...]:
-    return getattr(record, "_make", tuple)(parts)
+def _by_part(function: Callable[..., Any], *records: Any) -> Any:
+    if isinstance(records[0], Mapping):
+        return {name: function(*(record[name] for record in records)) for name in records[0]}
+    return getattr(records[0], "_make", tuple)(map(function, *records, strict=True))
 
 
 def aligned(rows: Rows, model: Rows) -> Rows:

@@ -1,6 +1,7 @@
 """Rows that repeat."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from emkit.data.rows import Rows
 from emkit.protocols import Array
@@ -11,21 +12,22 @@ def _cells(rows: Rows) -> Array:
     return rows.cells if rows.labels is None else np.column_stack([rows.cells, rows.labels])
 
 
-def count_distinct(rows: Rows, enough: int) -> int:
-    """The number of distinct rows of positive weight. Counting stops once there are `enough`."""
-    seen: set[bytes] = set()
-    for size in sorted({min(4 * enough, len(rows)), len(rows)}):  # the first nearly always does
-        for chunk in rows.take(slice(0, size)).chunks(8192):
-            cells = _cells(chunk) if chunk.weights is None else _cells(chunk)[chunk.weights > 0]
-            seen.update(map(np.ndarray.tobytes, np.nan_to_num(cells, nan=np.inf) + 0.0))
-            if len(seen) >= enough:
-                return len(seen)
-    return len(seen)
+def distinct_rows(rows: Rows, enough: int) -> NDArray[np.intp]:
+    """The positions of distinct rows of positive weight: `enough`, or as many as there are."""
+    found: dict[bytes, int] = {}
+    start, size = 0, min(4 * enough, 8192)  # the first few rows nearly always settle it
+    while start < len(rows) and len(found) < enough:
+        chunk = rows.take(slice(start, start + size))
+        counted = np.flatnonzero(chunk.frequencies)
+        cells = np.nan_to_num(_cells(chunk)[counted], nan=np.inf) + 0.0  # one NaN, and one zero
+        found.update(zip(map(np.ndarray.tobytes, cells), (start + counted).tolist(), strict=True))
+        start, size = start + size, 8192
+    return np.array([*found.values()][:enough], np.intp)
 
 
 def collapse(rows: Rows) -> Rows:
     """Distinct rows of small whole numbers, with weights. Other tables come back as they are."""
-    if len(rows) > 4096 and count_distinct(rows.take(slice(0, 4096)), 4096) == 4096:
+    if len(rows) > 4096 and len(distinct_rows(rows.take(slice(0, 4096)), 4096)) == 4096:
         return rows  # with no repeat among so many, sorting them all would gain little
     cells = _cells(rows)
     low, high = np.fmin.reduce(cells, axis=None), np.fmax.reduce(cells, axis=None)

@@ -8,10 +8,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from emkit.data import tables
-from emkit.data.stored import is_stored
 from emkit.errors import DataError
 from emkit.protocols import Array
-lazy from emkit.data.unread import UnreadRows  # a subclass of Rows
+lazy from emkit.data.stored import UnreadRows, is_stored  # that module imports this one
 
 PER_ROW = ("x", "weights", "labels", "trials", "covariates")
 HUGE = 1e140  # the squares of larger cells could not be summed

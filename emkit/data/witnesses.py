@@ -4,23 +4,22 @@ A sample can make a column look constant, or miss a rare category. One row is en
 otherwise. The witnesses of several blocks, put together, are witnesses of them all.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 lazy from scipy.linalg import qr
 
+from emkit.data.distinct import distinct_rows
 from emkit.data.rows import Rows
 from emkit.protocols import Array
 
-type Index = NDArray[np.intp]
 EVEN = 2048  # the size of the `Rows.thinned` sample from which surveys estimate
 MOST_VALUES = 10_000  # a column with more distinct values than this holds no categories
 
 
 class Digest(Rows):
-    """A table's stand-in: `n_even` evenly spaced rows, then some others, and its witnesses."""
+    """A table's stand-in: `n_even` evenly spaced rows, and then its witnesses."""
 
     n_even: int
 
@@ -35,41 +34,21 @@ class Digest(Rows):
         return Rows.thinned(self.take(slice(0, self.n_even)) if size <= EVEN else self, size)
 
 
-def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> Index:
+def find_witnesses(rows: Rows, k: int = 1, categories: bool = False) -> NDArray[np.intp]:
     """The positions of rows that hold each column's extremes and a missing cell, each label, `k`
     distinct rows and, if asked, every value of each column of `categories`."""
-    counted = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
     cells = rows.cells
-    found = [np.isnan(cells).argmax(0)] if np.isnan(cells.sum()) else []
+    found = [distinct_rows(rows, k), np.isnan(cells).argmax(0) if np.isnan(cells.sum()) else [0]]
     if rows.labels is not None:
         found.append(np.unique(rows.labels, return_index=True)[1])
-        cells = np.column_stack([cells, rows.labels])
-    if len(counted):
-        cells = cells if len(counted) == len(rows) else cells[counted]
-        found += [counted[index] for index in (*_extremes(cells), _distinct(cells, k))]
-        for column in cells.T if categories else ():
+    if len(counted := np.flatnonzero(rows.frequencies)):
+        columns = np.ascontiguousarray(cells.take(counted, 0).T)
+        for extreme in (np.fmin, np.fmax):
+            found.append(counted[(columns == extreme.reduce(columns, 1)[:, None]).argmax(1)])
+        for column in columns if categories else ():
             if len(np.unique(column)) <= MOST_VALUES:
                 found.append(counted[np.unique(column, return_index=True)[1]])
-    return np.unique(np.concatenate([[0], *found]))
-
-
-def _extremes(cells: Array) -> Iterator[Index]:
-    columns = np.ascontiguousarray(cells.T)
-    for extreme in (np.fmin, np.fmax):
-        yield (columns == extreme.reduce(columns, 1, keepdims=True)).argmax(1)
-
-
-def _distinct(cells: Array, k: int) -> Index:
-    """The first `k` distinct rows, or as many as there are."""
-    for size in (4 * k, len(cells)):  # the first few rows nearly always settle it
-        left, found = np.arange(len(cells[:size])), list[int]()
-        known = np.nan_to_num(cells[:size], nan=np.inf)
-        while len(left) and len(found) < k:
-            found.append(int(left[0]))
-            left = left[(known[left] != known[left[0]]).any(1)]
-        if len(found) == k:
-            break
-    return np.array(found)
+    return np.unique(np.concatenate(found))
 
 
 class Plane(NamedTuple):
@@ -83,7 +62,7 @@ class Plane(NamedTuple):
         """None if the complete rows span all their varying columns, or are too few to tell."""
         cells = rows.cells
         spread = np.fmax.reduce(cells) - np.fmin.reduce(cells)
-        varying, complete = spread > 0, cells[_complete(rows, cells)]
+        varying, complete = spread > 0, cells[_complete(rows)]
         if varying.sum() < 2 or len(complete) <= varying.sum() + 1:
             return None
         origin = complete.mean(0)
@@ -95,14 +74,12 @@ class Plane(NamedTuple):
         normals[varying] = directions[:, flat] / spread[varying, None]
         return cls(origin, normals) if flat.any() else None
 
-    def find_witnesses(self, rows: Rows) -> Index:
+    def strays(self, rows: Rows) -> Rows:
         """The rows that leave the plane furthest, in as many directions as it can be left."""
-        cells = rows.cells
-        offsets = np.where(_complete(rows, cells)[:, None], (cells - self.origin) @ self.normals, 0)
-        pivots: Index = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
-        return np.sort(pivots[: self.normals.shape[1]])
+        offsets = np.where(_complete(rows)[:, None], (rows.cells - self.origin) @ self.normals, 0)
+        pivots = qr(offsets.T, mode="r", pivoting=True, check_finite=False)[1]
+        return rows.take(np.sort(pivots[: self.normals.shape[1]]))
 
 
-def _complete(rows: Rows, cells: Array) -> NDArray[np.bool_]:
-    complete: Any = ~np.isnan(cells).any(1)
-    return np.asarray(complete if rows.weights is None else complete & (rows.weights > 0))
+def _complete(rows: Rows) -> Any:
+    return ~np.isnan(rows.cells).any(1) & (rows.frequencies > 0)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from emkit import tree
 from emkit.data import Layout, Rows, as_rows
-from emkit.data.distinct import collapse, count_distinct
+from emkit.data.distinct import collapse, distinct_rows
 from emkit.data.restoring import restore
 from emkit.data.witnesses import find_witnesses
 from emkit.errors import DataError
@@ -113,7 +113,7 @@ class Mixture(Components):
 
     def survey(self, data: Any) -> Layout:
         rows = as_rows(data)
-        distinct = count_distinct(rows, self.k)
+        distinct = len(distinct_rows(rows, self.k))
         if distinct < self.k:
             raise DataError(
                 f"k is {self.k}, but x has only {distinct} distinct row(s) among its {rows.total}. "

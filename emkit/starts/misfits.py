@@ -1,6 +1,5 @@
 """A random sample can miss a small group that lies far from all others. One pass finds it."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -22,8 +21,14 @@ def with_misfits(problem: Problem, sample: Problem, params: Any) -> Problem | No
         return None
     n_rows = len(problem.data) if problem.source is None else problem.source.n_rows
     size = min(SEEN * n_rows // len(sample.data), len(sample.data) // 2)
-    keep = functools.partial(_worst, size)
-    scores, misfits = problem.total(functools.partial(_score, params, keep), keep)
+
+    def visit(part: Problem, first: int) -> tuple[Array, Rows]:
+        scores = part.model.score_rows(part.data, params)
+        if part.data.weights is not None:
+            scores[part.data.weights == 0] = np.inf
+        return _worst(size, [(scores, part.data)])
+
+    scores, misfits = problem.total(visit, lambda parts: _worst(size, parts))
     if np.average(scores.max() - scores, weights=misfits.frequencies) < ORDINARY:
         return None
     scale = (problem.n_units or n_rows) / sample.data.n_units
@@ -33,13 +38,6 @@ def with_misfits(problem: Problem, sample: Problem, params: Any) -> Problem | No
         misfits.replace(weights=misfits.frequencies),
     ]
     return sample.holding(blocks.join(parts))
-
-
-def _score(params: Any, keep: Any, part: Problem, first: int) -> Any:
-    scores = part.model.score_rows(part.data, params)
-    if part.data.weights is not None:
-        scores[part.data.weights == 0] = np.inf
-    return keep([(scores, part.data)])
 
 
 def _worst(size: int, parts: list[tuple[Array, Rows]]) -> tuple[Array, Rows]:

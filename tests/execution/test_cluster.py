@@ -127,6 +127,8 @@ def test_a_frame_is_imputed_lazily(expected):
     frame = FRAME.mask(np.random.default_rng(0).random(X.shape) < 0.1)
     filled = expected.impute(partitioned(frame)).compute()
     pd.testing.assert_frame_equal(filled, expected.impute(frame))
+    rows = Rows(partitioned(frame), weights=partitioned(FRAME)["a"] ** 2)
+    np.testing.assert_allclose(expected.impute(rows).compute(), filled)
 
 
 def test_the_first_bad_row_is_named(expected):

@@ -46,6 +46,12 @@ def test_batches_equal_memory(model, data):
     assert_same_fit(*(emkit.fit(model, x, **options) for x in (in_batches(data), data)), rel=1e-9)
 
 
+def test_a_few_rows_in_batches_get_the_default_prior_that_they_get_in_memory():
+    model, x = CASES["prior"][0], X[::10]
+    data = Batches([x[:9], x[9:]]), x
+    assert_same_fit(*(emkit.fit(model, each, start=START, **STEPS) for each in data))
+
+
 def test_standard_errors_need_no_rows_in_memory():
     model = GaussianMixture(3)
     fits = [emkit.fit(model, x, start=START) for x in (in_batches(X), X)]

@@ -1,6 +1,5 @@
 """Score and predict on data of any kind, which is read once, and not surveyed again."""
 
-import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,24 +8,31 @@ import numpy as np
 
 from emkit.execution.large.inputs import source_of
 from emkit.execution.large.parts import pose
-from emkit.execution.large.source import Batch, Job, Source
+from emkit.execution.large.source import Batch, Source
 from emkit.execution.problem import Problem, computing, prepare
 from emkit.protocols import require
 
 
 def score(fit: Any, data: Any) -> float:
     """The log-likelihood of `data` under `fit`."""
-    visit = functools.partial(_score, fit.model, fit.layout, fit.params)
-    with computing(fit.model, fit.workers):
+    model, layout, params = fit.model, fit.layout, fit.params
+
+    def visit(block: Any, first: int = 0) -> float:
+        return float(Problem(model, block, np.random.default_rng(0), layout).sums(params)[1])
+
+    with computing(model, fit.workers):
         source = _source(fit, data)
-        return visit(data) if source is None else float(source.fold(Job(visit, math.fsum)))
+        return visit(data) if source is None else float(source.fold(visit, math.fsum))
 
 
 def answer(fit: Any, method: str, data: Any, *arguments: Any) -> Any:
     """The model's `method(data, fit.params, *arguments)`, in the form that `data` has."""
-    model = fit.model
+    model, layout, params = fit.model, fit.layout, fit.params
     function = require(model, method, f"fit.{method}")
-    visit = functools.partial(_answer, model, fit.layout, function, (fit.params, *arguments))
+
+    def visit(block: Any) -> Any:
+        return function(prepare(model, block, layout), params, *arguments)
+
     with computing(model, fit.workers):
         source = _source(fit, data)
         if source is None:
@@ -52,11 +58,3 @@ def _in_turn(fit: Any, answers: Iterator[Any]) -> Iterator[Any]:
         if answer is answers:
             return
         yield answer
-
-
-def _score(model: Any, layout: Any, params: Any, data: Any, first: int = 0) -> float:
-    return float(Problem(model, data, np.random.default_rng(0), layout).sums(params)[1])
-
-
-def _answer(model: Any, layout: Any, function: Any, arguments: tuple[Any, ...], data: Any) -> Any:
-    return function(prepare(model, data, layout), *arguments)

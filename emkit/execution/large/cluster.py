@@ -10,14 +10,12 @@ import dask
 import dask.array as da
 import numpy as np
 lazy import pandas as pd
-lazy from dask.dataframe import from_delayed
 lazy from dask.dataframe.utils import make_meta
 
 from emkit.data import blocks
-from emkit.data.stored import is_dask
-from emkit.data.unread import UnreadRows
+from emkit.data.stored import UnreadRows, is_dask
 from emkit.errors import DataError
-from emkit.execution.large.source import Batch, Job, Series, refuse_empty
+from emkit.execution.large.source import Batch, Combine, Series, Visit, refuse_empty
 from emkit.execution.problem import cleanup
 from emkit.execution.threads import threads
 
@@ -38,25 +36,23 @@ class Partitions(Series):
     @property
     def batches(self) -> Iterator[Any]:  # type: ignore[override]
         """For an online fit, which is sequential: the partitions come here, one at a time."""
-        if self._held:
-            return (_opened(future.result()) for future in self._held)
-        return (_opened(part.compute()) for part in self._parts)
+        return (dask.delayed(_opened)(part).compute() for part in self._held or self._parts)
 
-    def fold(self, job: Job) -> Any:
+    def fold(self, visit: Visit, combine: Combine) -> Any:
         parts = self._hold()
         if np.isnan(self._sizes).any():
             self._sizes = dask.compute(*map(dask.delayed(_length), parts))
         self.n_rows = sum(self._sizes) or refuse_empty()
         # As one opaque task, the job is serialised once and goes to each worker once.
-        sent = dask.delayed(functools.partial(_constant, job))()
-        visit, combine = dask.delayed(_fold), dask.delayed(_combine)
+        job = dask.delayed(lambda: (visit, combine))()
+        leaf, node = dask.delayed(_fold), dask.delayed(_combine)
         level = [
-            visit(sent, part, first, self.tabular)
+            leaf(job, part, first, self.tabular)
             for part, first, size in zip(parts, self._firsts(), self._sizes, strict=True)
             if size
         ]
         while len(level) > 1:
-            level = [combine(sent, *level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
+            level = [node(job, *level[i : i + FAN_IN]) for i in range(0, len(level), FAN_IN)]
         (result,) = dask.compute(*level)
         if isinstance(result, DataError):
             raise result
@@ -64,25 +60,21 @@ class Partitions(Series):
 
     def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
         """A lazy Dask collection, partitioned as the data is."""
-        answer = functools.partial(_map, function, self.tabular)
-        if self._frame is not None and (hasattr(like, "iloc") or np.ndim(like) == 1):
-            # Only what is built on the frame's own expression is sure to line up with it later.
-            column = functools.partial(_column, answer, like)
-            return self._frame.map_partitions(column, meta=column(make_meta(self._frame)))
-        task = dask.delayed(answer)
-        places = enumerate(zip(self._parts, self._firsts(), strict=True))
-        results = [task(part, first, i, like) for i, (part, first) in places]
         if like is None:  # only a trial can tell the answer's type
-            trials = (dask.compute(result)[0] for result in results)
-            like = next((trial for trial in trials if trial is not None), None)
-            if not isinstance(like, np.ndarray) and not hasattr(like, "iloc"):
+            trial = function(next(self.blocks())[0])
+            if not isinstance(trial, np.ndarray) and not hasattr(trial, "iloc"):
                 raise DataError("On Dask, the model's answer must be one array or data frame.")
-            return self.map(function, blocks.take(like, np.arange(0)))
-        if hasattr(like, "iloc"):
-            return from_delayed(results, meta=like, verify_meta=False)
+            like = blocks.take(trial, np.arange(0))
+        answer = functools.partial(_map, function, self.tabular, like)
+        if self._frame is not None and (hasattr(like, "iloc") or like.ndim == 1):
+            # Only what is built on the frame's own expression is sure to line up with it later.
+            column = functools.partial(_column, answer)
+            return self._frame.map_partitions(column, meta=column(make_meta(self._frame)))
+        task, meta = dask.delayed(lambda *place: np.asarray(answer(*place))), np.asarray(like)
+        places = enumerate(zip(self._parts, self._firsts(), self._sizes, strict=True))
         arrays = [
-            da.from_delayed(result, (size, *like.shape[1:]), meta=like)
-            for result, size in zip(results, self._sizes, strict=True)
+            da.from_delayed(task(part, first, i), (size, *like.shape[1:]), meta=meta)
+            for i, (part, first, size) in places
         ]
         return da.concatenate(arrays, allow_unknown_chunksizes=True)
 
@@ -145,12 +137,8 @@ def _opened(part: Any) -> Any:
     return UnreadRows(**part) if isinstance(part, dict) else part
 
 
-def _constant(value: Any) -> Any:
-    return value
-
-
 def _length(part: Any) -> int:
-    return blocks.shape(_opened(part))[0]
+    return blocks.length(_opened(part))
 
 
 @contextlib.contextmanager
@@ -159,32 +147,32 @@ def _one_core() -> Iterator[None]:
         yield
 
 
-def _fold(job: Job, part: Any, first: int, tabular: bool) -> Any:
+@_one_core()
+def _fold(job: tuple[Visit, Combine], part: Any, first: int, tabular: bool) -> Any:
     try:
-        with _one_core():
-            return Batch(_opened(part), tabular, first).fold(job)
+        return Batch(_opened(part), tabular, first).fold(*job)
     except DataError as error:
         return error  # raised, it would be the bad row that was found soonest, not the first
 
 
-def _combine(job: Job, *results: Any) -> Any:
+@_one_core()
+def _combine(job: tuple[Visit, Combine], *results: Any) -> Any:
     errors = [result for result in results if isinstance(result, DataError)]
-    with _one_core():
-        return errors[0] if errors else job.combine(list(results))
+    return errors[0] if errors else job[1](list(results))
 
 
-def _map(function: Any, tabular: bool, part: Any, first: Any, number: int, like: Any) -> Any:
+@_one_core()
+def _map(function: Any, tabular: bool, like: Any, part: Any, first: Any, number: int) -> Any:
     if not _length(part):
         return like
     try:
-        with _one_core():
-            return Batch(_opened(part), tabular, 0 if np.isnan(first) else first).map(function)
+        return Batch(_opened(part), tabular, 0 if np.isnan(first) else first).map(function)
     except DataError as error:
         if np.isnan(first):  # to count the earlier rows, the answer could not be lazy
             error.args = (f"In partition {number}, counting from its first row: {error}",)
         raise
 
 
-def _column(answer: Any, like: Any, part: Any, partition_info: Any = None) -> Any:
-    result = answer(part, np.nan, partition_info and partition_info["number"], like)
+def _column(answer: Any, part: Any, partition_info: Any = None) -> Any:
+    result = answer(part, np.nan, partition_info and partition_info["number"])
     return result if hasattr(result, "iloc") else pd.Series(result, index=part.index)

@@ -46,11 +46,11 @@ class Feed(InParts):
             refuse_parts(model)
         self._rows = self.census.subsample(warm_up, rng)
         self.sample, self.window = self._minibatch(self._rows)
-        self.sample_rows = blocks.shape(self._rows)[0]
+        self.sample_rows = blocks.length(self._rows)
 
     def _minibatch(self, block: Any) -> tuple[Problem, float]:
         part = self.on(block)
-        return part, float(blocks.shape(block)[0] if part.n_units is None else part.n_units)
+        return part, float(blocks.length(block) if part.n_units is None else part.n_units)
 
     def minibatches(self, size: int) -> Iterator[tuple[Problem, float]]:
         """One pass over the data, or over what is left of a stream, at most `size` rows at a time.
@@ -64,7 +64,7 @@ class Feed(InParts):
 
     def pieces(self, block: Any, first: int, size: int) -> list[tuple[Problem, float]]:
         """`block`, whose first row has the number `first`, as minibatches."""
-        pieces, n = [], blocks.shape(block)[0]
+        pieces, n = [], blocks.length(block)
         for i in range(0, n, size):
             with counting_from(first + i):
                 pieces.append(self._minibatch(blocks.take(block, slice(i, i + size))))
@@ -93,7 +93,7 @@ def _read_ahead(stream: Iterator[tuple[Any, int]], n_rows: int) -> Any:
     head = []
     for block, first in stream:
         head.append(blocks.copy(block))
-        if first + blocks.shape(block)[0] >= n_rows:
+        if first + blocks.length(block) >= n_rows:
             break
     return blocks.join(head)
 

@@ -7,8 +7,7 @@ import attrs
 import numpy as np
 
 from emkit.data import Rows
-from emkit.data.stored import is_dask, is_mapped
-from emkit.data.unread import UnreadRows
+from emkit.data.stored import UnreadRows, is_dask, is_mapped
 from emkit.errors import DataError
 from emkit.execution.large.source import Batch, Series, Source
 from emkit.protocols import require

@@ -1,6 +1,5 @@
 """A problem whose data is read in parts, each of which is a problem in memory."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -12,7 +11,7 @@ from emkit.data import blocks
 from emkit.errors import DataError
 from emkit.execution.large.census import Census
 from emkit.execution.large.inputs import source_of
-from emkit.execution.large.source import Batch, Job, Source, counting_from
+from emkit.execution.large.source import Batch, Source, counting_from
 from emkit.execution.problem import Completion, Problem
 from emkit.execution.records import Record
 from emkit.execution.threads import add_all
@@ -49,7 +48,7 @@ class InParts(Problem):
 
     def adds_up(self) -> bool:
         """Whether cutting by rows is right: not so if `prepare` centres each block, say."""
-        n = blocks.shape(self.digest)[0]
+        n = blocks.length(self.digest)
         if n < 3:
             return True
         params = self.model.init(self.data, np.random.default_rng(0))
@@ -74,16 +73,25 @@ class InParts(Problem):
         return self.on(self.census.subsample(size, self.rng))
 
     def total(self, function: Callable[[Problem, int], Any], add: Any = add_all) -> Any:
-        bare = self.holding(None)  # it may be sent to a cluster
+        bare, checked = self.holding(None), self._checked
         bare.record = Record()
-        visit = functools.partial(_visit, function, bare, self._checked)
-        result = self.source.fold(Job(visit, add))
+
+        def visit(block: Any, first: int) -> Any:
+            return function(bare.on(block.replace(checked=True) if checked else block), first)
+
+        result = self.source.fold(visit, add)
         self._checked = self.source.tabular and self.source.is_fixed
         return result
 
     def sums(self, params: Any, complete: Completion | None = None, batch: int = 0) -> Any:
         seed = None if complete is None else int(self.rng.integers(2**63))
-        sums, self._units = self.total(functools.partial(_sums, params, complete, batch, seed))
+
+        def visit(part: Problem, first: int) -> Any:
+            if seed is not None:
+                part.rng = np.random.default_rng([seed, first])
+            return part.sums(params, complete, batch), part.n_units  # counted now, to spare a pass
+
+        sums, self._units = self.total(visit)
         return sums
 
 
@@ -92,17 +100,3 @@ def refuse_parts(model: Any) -> NoReturn:
         f"{type(model).__name__}'s statistics for two blocks of rows do not add up to those for "
         "both together, so it cannot read data in parts. Fit it in memory, at once."
     )
-
-
-def _visit(
-    function: Callable[[Problem, int], Any], bare: Problem, checked: bool, block: Any, first: int
-) -> Any:
-    return function(bare.on(block.replace(checked=True) if checked else block), first)
-
-
-def _sums(
-    params: Any, complete: Any, batch: int, seed: int | None, part: Problem, first: int
-) -> Any:
-    if seed is not None:
-        part.rng = np.random.default_rng([seed, first])
-    return part.sums(params, complete, batch), part.n_units  # counted now, to spare a pass

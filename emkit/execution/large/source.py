@@ -9,25 +9,20 @@ import contextlib
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from emkit import tree
 from emkit.data import Rows, as_rows, blocks
-from emkit.data.unread import UnreadRows
+from emkit.data.stored import UnreadRows
 from emkit.errors import DataError
 from emkit.execution.threads import fold_chunks, map_chunks
 
 WAVE = 16  # blocks whose results are held at once: they may be rows, which are bulky
 
-
-class Job(NamedTuple):
-    """One pass: `visit(block, first)` for each block, where `first` is the number of its first
-    row, and `combine(results)` in order, on at most `WAVE` new results at a time."""
-
-    visit: Callable[[Any, int], Any]
-    combine: Callable[[list[Any]], Any]
+type Visit = Callable[[Any, int], Any]  # takes a block, and the number of its first row
+type Combine = Callable[[list[Any]], Any]
 
 
 class Batch:
@@ -39,7 +34,7 @@ class Batch:
         with counting_from(first):
             if tabular and isinstance(data, list | tuple):
                 data = as_rows(data) if data else np.empty(0)
-            self.n_rows = blocks.shape(data)[0]
+            self.n_rows = blocks.length(data)
         if isinstance(data, UnreadRows):
             data.check_lengths(self.n_rows)
         self.data, self.tabular, self.first = data, tabular, first
@@ -50,7 +45,7 @@ class Batch:
             return as_rows(block).replace(total=sys.maxsize)  # used once: let it remember nothing
         return block
 
-    def _visit(self, visit: Callable[[Any, int], Any], rows: slice) -> Any:
+    def _visit(self, visit: Visit, rows: slice) -> Any:
         with counting_from(self.first + rows.start):
             return visit(self.read(rows), self.first + rows.start)
 
@@ -58,9 +53,11 @@ class Batch:
         """Each block, and the number of its first row."""
         return (self._visit(lambda *numbered: numbered, rows) for rows in blocks.cut(self.data))
 
-    def fold(self, job: Job) -> Any:
+    def fold(self, visit: Visit, combine: Combine) -> Any:
+        """One pass: `visit` each block, and `combine` the results in order. Both may be sent to a
+        cluster, so they must not refer to the source."""
         cuts = blocks.cut(self.data) or refuse_empty()
-        return fold_chunks(lambda rows: self._visit(job.visit, rows), cuts, job.combine, WAVE)
+        return fold_chunks(lambda rows: self._visit(visit, rows), cuts, combine, WAVE)
 
     def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
         """`function` of the blocks, joined. Its results have one row for each of theirs."""
@@ -110,18 +107,17 @@ class Series:
         self.n_rows = first or refuse_empty()
 
     def blocks(self) -> Iterator[tuple[Any, int]]:
-        for batch in self:
-            yield from batch.blocks()
+        return (*batch.blocks() for batch in self)
 
-    def fold(self, job: Job) -> Any:
+    def fold(self, visit: Visit, combine: Combine) -> Any:
         results = []
         for batch in self:
             if batch.n_rows:
-                results.append(batch.fold(job))
+                results.append(batch.fold(visit, combine))
             if len(results) >= WAVE:
-                results = [job.combine(results)]
+                results = [combine(results)]
             del batch
-        return job.combine(results)
+        return combine(results)
 
     def map(self, function: Callable[[Any], Any], like: Any = None) -> Any:
         """An answer for each batch. `like` is an empty one, if its type is known beforehand."""

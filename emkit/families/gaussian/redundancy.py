@@ -18,8 +18,8 @@ def find(rows: Rows, structure: Structure) -> dict[int, str]:
     """The redundant columns, each with the reason."""
     if structure.spherical:
         return {}
-    found = _find(rows.thinned(SAMPLE), structure)
-    return _find(rows, structure) if found and len(rows) > SAMPLE else found
+    found = _find(sample := rows.thinned(SAMPLE), structure)
+    return _find(rows, structure) if found and rows.total > len(sample) else found
 
 
 def _find(rows: Rows, structure: Structure) -> dict[int, str]:
