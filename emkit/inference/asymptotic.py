@@ -143,11 +143,11 @@ def _examine(fit: Fit, n_params: int | None) -> diagnosis.Findings:
     with computing(fit.model, fit.workers):
         problem = fit.problem()
         if hasattr(fit.model, "chart"):
-            return fisher.examine(problem, _summit(problem, fit))
-        return diagnosis.examine(problem, _summit(problem, fit), n_params)
+            return fisher.examine(problem, summit(problem, fit))
+        return diagnosis.examine(problem, summit(problem, fit), n_params)
 
 
-def _summit(problem: Problem, fit: Fit) -> Step:
+def summit(problem: Problem, fit: Fit) -> Step:
     """The maximum at which `fit` stopped, or an error if it stopped well short of one."""
 
     def has_left(run: Run) -> bool:
@@ -158,6 +158,7 @@ def _summit(problem: Problem, fit: Fit) -> Step:
     if has_left(run):
         raise ValueError(
             "Standard errors need a maximum of the likelihood, and EM still climbs from this fit. "
-            "Finish it first: emkit.fit(fit.model, data, start=fit)."
+            "Finish it first: emkit.fit(fit.model, data, start=fit). Or, for the errors of "
+            "another estimate, use emkit.bootstrap(fit, algorithm=emkit.CEM())."
         )
     return run.last

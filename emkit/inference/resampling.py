@@ -19,7 +19,7 @@ from emkit.execution import Limits, Problem
 from emkit.execution.problem import computing
 from emkit.fitting import default_algorithm, draw_seed
 from emkit.inference import jobs, simulation
-from emkit.inference.asymptotic import summary
+from emkit.inference.asymptotic import summary, summit
 from emkit.inference.estimates import Estimates, check_data, check_level
 from emkit.inference.units import units_of
 from emkit.protocols import Array
@@ -90,7 +90,7 @@ def bootstrap(
     resample : function, optional
         From (data, rng) to new data, for a model that has no `take`.
     algorithm : Algorithm, optional
-        For the refits: give the fit's own if that was `CEM()`, which has another estimate.
+        For the refits. A fit that is not a maximum of the likelihood, as `CEM()`'s, needs its own.
     executor : concurrent.futures.Executor, optional
         Runs the refits in parallel, with the same results.
     """
@@ -107,6 +107,8 @@ def bootstrap(
     with computing(fit.model, fit.workers):
         problem = fit.problem().in_memory("The bootstrap")
         check_data(fit, float(problem.e_step(fit.params).loglik))
+        if algorithm is None:
+            summit(problem, fit)  # or the replicates would vary about another estimate than this
     seed, workers = draw_seed(rng), fit.workers if executor is None else 1
     algorithm = algorithm or default_algorithm(fit.model)
     lean = attrs.evolve(fit, optima=[], chain=None, workers=workers)

@@ -198,6 +198,14 @@ def test_a_level_that_never_moves_has_its_variance_on_the_boundary():
     assert result.standard_errors.initial_mean == pytest.approx(x.std() / np.sqrt(50), rel=1e-4)
 
 
+def test_a_state_space_model_with_nothing_free_has_errors_of_zero():
+    known = {"transition": 1, "observation": 1, "initial_mean": 0, "initial_covariance": 1}
+    known |= {"transition_covariance": 1, "observation_covariance": 1}
+    result = summary(emkit.fit(emkit.LinearStateSpace(1, fixed=known), WAITING[:20]))
+    assert result.rank == 0
+    assert not tree.flatten(result.standard_errors).any()
+
+
 def test_a_state_whose_scale_is_free_leaves_its_loading_unidentified():
     x = np.random.default_rng(1).normal(size=60) + 9 * 0.9 ** np.arange(60)
     result = summary(emkit.fit(emkit.LinearStateSpace(1, fixed={"transition": 0.9}), x, rng=0))

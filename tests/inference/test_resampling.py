@@ -100,6 +100,16 @@ def test_collapsed_replicates_are_counted_and_left_out():
     assert variances.min() > 0.01
 
 
+def test_a_fit_that_is_no_maximum_is_bootstrapped_only_by_its_own_algorithm():
+    x = np.random.default_rng(0).normal(size=300) + np.repeat([0, 2], 150)
+    fit = emkit.fit(GaussianMixture(2, "tied"), x, algorithm=emkit.CEM(), **ONE_START)
+    with pytest.raises(ValueError, match=r"algorithm=emkit\.CEM"):
+        bootstrap(fit)
+    low, high = bootstrap(fit, n_replicates=19, algorithm=emkit.CEM(), rng=0).interval()
+    variances = (params.components.covariances[0] for params in (low, fit.params, high))
+    assert np.all(np.diff([*variances], axis=0) > 0)
+
+
 def test_what_cannot_be_resampled_is_refused():
     with pytest.raises(emkit.MissingMethodError, match=r"needs `take`.*resample=function"):
         bootstrap(zoo.fitted("float"))
