@@ -86,6 +86,7 @@ nav:
       - benchmarks/search.md
       - benchmarks/calls.md
       - benchmarks/selection.md
+      - benchmarks/answers.md
       - benchmarks/coverage.md
       - benchmarks/large-data.md
       - benchmarks/stress.md

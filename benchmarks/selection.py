@@ -26,12 +26,20 @@ from tests.reference import cases, matrix
 KS = range(1, 10)
 FOUR = ("spherical", "diag", "tied", "full")
 MCLUST = """
-suppressMessages(library(mclust))
-x <- as.matrix(read.table(commandArgs(TRUE)[1]))
 invisible(Mclust(x, G = 2, verbose = FALSE))
 seconds <- system.time(best <- Mclust(x, G = 1:9, verbose = FALSE))[["user.self"]]
 cat(seconds, best$modelName, best$G, sprintf("%.4f", -best$bic), format(packageVersion("mclust")))
 """
+
+
+def in_r(script, x):
+    """What `script` prints, given mclust and the matrix `x`."""
+    with tempfile.NamedTemporaryFile(suffix=".txt") as file:
+        np.savetxt(file.name, x)
+        lines = ["suppressMessages(library(mclust))", f"x <- as.matrix(read.table('{file.name}'))"]
+        program = "; ".join(lines + script.strip().splitlines())
+        command = [os.environ.get("RSCRIPT", "Rscript"), "-e", program]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def tables():
@@ -141,16 +149,7 @@ def estimator():
 def beside_mclust():
     rows = []
     for name, x in list(tables())[:4]:
-        with tempfile.NamedTemporaryFile(suffix=".txt") as file:
-            np.savetxt(file.name, x)
-            command = [
-                os.environ.get("RSCRIPT", "Rscript"),
-                "-e",
-                MCLUST.strip().replace("\n", "; "),
-                file.name,
-            ]
-            output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        seconds, structure, k, bic, version = output.split()
+        seconds, structure, k, bic, version = in_r(MCLUST, x).split()
         ours, our_time = timed(sweep, x, NAMES if x.shape[1] > 1 else "EV")
         rows.append(
             [
