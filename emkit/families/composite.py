@@ -21,6 +21,7 @@ class Part(NamedTuple):
     rows: Rows  # as it sees them
     columns: list[int]
     components: slice
+    path: str  # of its parameters
 
 
 class Ready(NamedTuple):
@@ -71,6 +72,13 @@ class Composite:
             for part in self._parts(rows)
             for j, reason in ask(part.family, "redundant", {}, part.rows).items()
         }
+
+    def axis_labels(self, rows: Rows) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for part in self._parts(rows):
+            own = {"column": part.rows.columns} | ask(part.family, "axis_labels", {}, part.rows)
+            found |= {f"{part.path}.{axis}": labels for axis, labels in own.items()}
+        return found
 
     def precompute(self, rows: Rows, params: Any) -> Ready:
         both = self._zip(rows, params)

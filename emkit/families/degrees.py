@@ -39,8 +39,9 @@ def estimate(counts: Array, unevenness: Array, nu: Array) -> Array:
         a = halves + nu[..., None] / 2
         slope = np.vecdot(weights, digamma(a) - np.log(a))
         bend = np.vecdot(weights, zeta(2, a) - 1 / a)
-        step = np.nan_to_num(np.log(target / slope) * slope / (bend * nu / 2))
-        before, nu = nu, np.clip(nu * np.exp(step.clip(-8, 8)), FEWEST, MOST)
+        step = np.log(target / slope) * slope / (bend * nu / 2)
+        step = np.where(np.isnan(step), 0, step).clip(-8, 8)  # NaN for an empty component
+        before, nu = nu, (nu * np.exp(step)).clip(FEWEST, MOST)
         if abs(nu / before - 1).max() < 1e-6:  # the error left is this squared
             break
     return nu

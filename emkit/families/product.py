@@ -102,10 +102,11 @@ class Product(Composite):
 
     def _parts(self, rows: Rows) -> list[Part]:
         frame = rows.frame or {key: (place, None) for key, place in self._places(rows).items()}
-        return [
-            Part(self._by_key[key], rows.select(place).replace(frame=own), [*place], slice(None))
-            for key, (place, own) in frame.items()
-        ]
+        parts = []
+        for key, (place, own) in frame.items():
+            view = rows.select(place).replace(frame=own)
+            parts.append(Part(self._by_key[key], view, [*place], slice(None), f"parts.{key}"))
+        return parts
 
     def _pairs(self, params: ProductParams) -> list[tuple[Any, Any]]:
         return [(self._by_key[key], part) for key, part in params.parts.items()]
@@ -133,13 +134,6 @@ class Product(Composite):
 
     def points(self, rows: Rows) -> Array:
         return np.hstack([support.points(part.family, part.rows) for part in self._parts(rows)])
-
-    def axis_labels(self, rows: Rows) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, (family, view, *_) in zip(rows.frame, self._parts(rows), strict=True):
-            own = {"column": view.columns} | support.ask(family, "axis_labels", {}, view)
-            found |= {f"parts.{key}.{axis}": labels for axis, labels in own.items()}
-        return found
 
     def sample(
         self, params: ProductParams, labels: NDArray[np.intp], rng: Generator, **given: Any

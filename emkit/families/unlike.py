@@ -86,11 +86,12 @@ class Unlike(Composite):
 
     def _parts(self, rows: Rows) -> list[Part]:
         """A part sees a cell outside its support as missing."""
-        parts, frames = [], rows.frame or [None] * len(self.families)
-        for family, frame, own in zip(self._families, frames, self._slices, strict=True):
+        parts, columns = [], [*range(len(rows.columns))]
+        for i, (family, own) in enumerate(zip(self._families, self._slices, strict=True)):
             outside = support.ask(family, "outside", np.False_, rows)
             x = np.where(outside, np.nan, rows.x) if outside.any() else rows.x
-            parts.append(Part(family, rows.replace(x=x, frame=frame), [*range(x.shape[1])], own))
+            view = rows.replace(x=x, frame=rows.frame[i] if rows.frame else None)
+            parts.append(Part(family, view, columns, own, f"components[{i}]"))
         return parts
 
     def _pairs(self, params: Any) -> list[tuple[Any, Any]]:

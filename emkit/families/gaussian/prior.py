@@ -15,6 +15,12 @@ from emkit.families.options import brief, setting, spread
 from emkit.protocols import Array
 
 
+def _positive(value: Any) -> Any:
+    if value is not None and (np.ndim(value) or setting(value) <= 0):
+        raise ValueError(f"prior: shrinkage and dof must each be one number > 0, not {value!r}.")
+    return setting(value)
+
+
 @attrs.frozen(kw_only=True, repr=False)
 class NormalInverseWishart:
     """covariance ~ InverseWishart(dof, scale), and mean ~ N(`mean`, covariance / shrinkage).
@@ -38,10 +44,8 @@ class NormalInverseWishart:
     """
 
     mean: Any = attrs.field(default=None, converter=setting, hash=False)
-    shrinkage: float | None = attrs.field(
-        default=None, converter=setting, validator=attrs.validators.optional(attrs.validators.gt(0))
-    )
-    dof: float | None = attrs.field(default=None, converter=setting)
+    shrinkage: float | None = attrs.field(default=None, converter=_positive)
+    dof: float | None = attrs.field(default=None, converter=_positive)
     scale: Any = attrs.field(default=None, converter=setting, hash=False)
     __repr__ = brief
 

@@ -4,13 +4,10 @@ The design is made orthonormal, z, and the response is taken about one least-squ
 rows. A component whose line lies far from that one gets an anchor of its own.
 """
 
-import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
 import numpy as np
-from numpy.typing import NDArray
 
 from emkit import tree
 from emkit.data import Rows
@@ -18,8 +15,9 @@ from emkit.data.tables import column_label
 from emkit.errors import DataError
 from emkit.families.clumps import usual_range
 from emkit.families.gaussian.kernel import BATCH_CANCELLATION, CANCELLATION
+from emkit.families.gaussian.moments import pack, packing
 from emkit.linalg import EPS
-from emkit.products import project, weighted_sums
+from emkit.products import row_sums, weighted_sums
 from emkit.protocols import Array
 
 
@@ -49,7 +47,7 @@ class Products:
     frame: Frame = tree.static()
 
     def matrices(self) -> Array:
-        return self.sums.take(_triangle(len(self.frame.pooled) + 1)[2], -1)
+        return self.sums.take(packing(len(self.frame.pooled)).unpack, -1)
 
 
 def matrix(covariates: Array, intercept: bool) -> Array:
@@ -122,26 +120,15 @@ def coordinates(rows: Rows, intercept: bool) -> Array:
     return result
 
 
-class Kernel(NamedTuple):
-    """What every chunk needs of the parameters."""
-
-    maps: Array  # (k, p + 1): from coordinates to residual / (sd sqrt(2))
-    log_peak: Array  # (k, 1)
-    anchors: Array
-    far: list[tuple[int, ...]]
-
-
-def build(coefs: Array, sds: Array, frame: Frame) -> Kernel:
-    lines, sds = frame.lines(coefs), sds[..., None]
-    maps = np.concatenate([-lines, np.ones(sds.shape)], -1) * (np.sqrt(0.5) / sds)
-    log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
-    limit = CANCELLATION if coefs.ndim == 2 else BATCH_CANCELLATION
-    far = np.square(lines * frame.reach).sum(-1) > limit * sds[..., 0] ** 2
+def anchors_of(lines: Array, sds: Array, frame: Frame) -> Array:
+    """A line near each component whose sums about the pooled line would cancel; else zeros."""
+    limit = CANCELLATION if lines.ndim == 2 else BATCH_CANCELLATION
+    far = np.square(lines * frame.reach).sum(-1, keepdims=True) > limit * sds**2
     if not far.any():
-        return Kernel(maps, log_peak, np.zeros(coefs.shape[-1]), [])
+        return np.zeros(lines.shape[-1])
     grid = 8.0 ** np.ceil(np.log2(sds) / 3) / frame.reach  # coarse, so that an anchor stays put
-    anchors = np.round(lines / grid) * grid * far[..., None]
-    return Kernel(maps, log_peak, anchors, list(zip(*np.nonzero(far), strict=True)))
+    anchors: Array = np.round(lines / grid) * grid * far
+    return anchors
 
 
 def is_wide(p: int, k: int) -> bool:
@@ -149,47 +136,26 @@ def is_wide(p: int, k: int) -> bool:
     return p > 4 * k
 
 
-def evaluate(
-    rows: Rows, kernel: Kernel, intercept: bool
-) -> tuple[Array, Callable[[Array], Products]]:
-    table = rows.memo("coordinates", lambda rows: coordinates(rows, intercept))
-    log_density = project(kernel.maps, table)
-    np.subtract(kernel.log_peak, np.square(log_density, out=log_density), out=log_density)
-    if rows.has_blanks:
-        log_density *= ~np.isnan(rows.x[:, 0])
-
-    def collect(resp: Array) -> Products:
-        if is_wide(len(table), resp.size // len(rows)):
-            sums = np.array([_sums(table, r) for r in resp.reshape(-1, len(rows))])
-            sums = sums.reshape(*resp.shape[:-1], -1)
-        else:
-            sums = weighted_sums(resp, rows.memo("pairs", lambda _: _pairs(table)))
-        for j in kernel.far:
-            anchored = np.vstack([table[:-1], table[-1] - kernel.anchors[j] @ table[:-1]])
-            sums[j] = _sums(anchored, resp[j])
-        counts = resp @ ~np.isnan(rows.x) if rows.has_blanks else resp.sum(-1, keepdims=True)
-        return Products(np.concatenate([sums, counts], -1), kernel.anchors, rows.frame)
-
-    return log_density, collect
-
-
-@functools.lru_cache(maxsize=64)
-def _triangle(p: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-    """The upper triangle's rows and columns, and each entry's place in it."""
-    i, j = np.triu_indices(p)
-    place = np.empty((p, p), np.intp)
-    place[i, j] = place[j, i] = np.arange(len(i))
-    return i, j, place
+def collect(rows: Rows, table: Array, anchors: Array, resp: Array) -> Products:
+    """The statistics of `resp`, for rows whose coordinates are `table`."""
+    if is_wide(len(table), resp.size // len(rows)):
+        sums = np.array([_sums(table, own) for own in resp.reshape(-1, len(rows))])
+        sums = sums.reshape(*resp.shape[:-1], -1)
+    else:
+        sums = weighted_sums(resp, rows.memo("pairs", lambda _: _pairs(table)))
+    for j in map(tuple, np.argwhere(anchors.any(-1))):
+        sums[j] = _sums(np.vstack([table[:-1], table[-1] - anchors[j] @ table[:-1]]), resp[j])
+    counts = row_sums(resp * ~np.isnan(rows.x[:, 0]) if rows.has_blanks else resp)
+    return Products(np.concatenate([sums, counts[..., None]], -1), anchors, rows.frame)
 
 
 def _pairs(table: Array) -> Array:
     p = len(table)
     pairs = np.empty((p * (p + 1) // 2, table.shape[1]))
-    for i, start in enumerate(_triangle(p)[2].diagonal()):
+    for i, start in enumerate(packing(p - 1).unpack.diagonal()):
         np.multiply(table[i], table[i:], out=pairs[start : start + p - i])
     return pairs
 
 
 def _sums(table: Array, resp: Array) -> Array:
-    sums: Array = ((table * resp) @ table.T)[_triangle(len(table))[:2]]
-    return sums
+    return pack(np.dot(table * resp, table.T))

@@ -16,11 +16,13 @@ from emkit.errors import DataError
 from emkit.families import clumps, options
 from emkit.families.priors import NormalInverseGamma, prior_field
 from emkit.families.regression import design
-from emkit.families.regression.design import Kernel, Products
+from emkit.families.regression.design import Products
 from emkit.families.support import PRECISION, SLIVER
 from emkit.linalg import EPS
+from emkit.products import project
 from emkit.protocols import Array, Flaw
 
+BY_COEFFICIENT = ("coefs", "mean", "precision")  # the other settings go by component
 COLLAPSED = (
     "fits its rows exactly, and only the guard holds its standard deviation up. "
     "Use fewer components, equal_variance=True, or a prior."
@@ -76,19 +78,21 @@ class LinearRegression:
         frame = rows.frame
         coefs = np.tile(frame.backward @ frame.pooled, (k, 1))
         for name, value in attrs.asdict(self.prior).items() if self.prior else ():
-            shape = (
-                coefs.shape if name in ("mean", "precision") else (k,) * (not self.equal_variance)
-            )
+            shape = coefs.shape if name in BY_COEFFICIENT else (k,) * (not self.equal_variance)
             options.spread(value, shape, f"prior: {name}")
         sds = np.full(k, max(frame.spread, frame.floor))
         return self.admit(RegressionParams(coefs, sds, self.axis_labels(rows)["coefficient"]))
 
-    def precompute(self, rows: Rows, params: RegressionParams) -> Kernel:
-        return design.build(params.coefs, params.sds, rows.frame)
-
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Products]]:
-        kernel = params if isinstance(params, Kernel) else self.precompute(rows, params)
-        return design.evaluate(rows, kernel, self.intercept)
+        table = rows.memo("coordinates", lambda rows: design.coordinates(rows, self.intercept))
+        lines, sds = rows.frame.lines(params.coefs), params.sds[..., None]
+        scaled = project(_to_residual(lines) * (np.sqrt(0.5) / sds), table)
+        log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
+        log_density = np.subtract(log_peak, np.square(scaled, out=scaled), out=scaled)
+        if rows.has_blanks:
+            log_density *= ~np.isnan(rows.x[:, 0])
+        anchors = design.anchors_of(lines, sds, rows.frame)
+        return log_density, lambda resp: design.collect(rows, table, anchors, resp)
 
     def m_step(self, stats: Products, params: RegressionParams) -> RegressionParams:
         """Weighted least squares, and then the variance of its residuals within the guard."""
@@ -130,10 +134,8 @@ class LinearRegression:
         slope = matrices[..., :-1, -1:] - gram @ (frame.lines(coefs) - stats.anchors)[..., None]
         if self.prior:
             pull = backward.T * self._precisions(coefs)[..., None, :]
-            gram, slope = (
-                gram + pull @ backward,
-                slope - pull @ (coefs - self.prior.mean)[..., None],
-            )
+            gram = gram + pull @ backward
+            slope = slope - pull @ (coefs - self.prior.mean)[..., None]
         sizes = np.abs(linalg.diagonal(gram)) + np.abs(stats.sums[..., -1:]) + 1e-280
         if self.fixed and "coefs" in self.fixed:
             axes = frame.forward / np.linalg.norm(frame.forward, axis=0)
@@ -191,9 +193,8 @@ class LinearRegression:
     @property
     def exchangeable(self) -> bool:
         given = (self.fixed or {}) | (attrs.asdict(self.prior) if self.prior else {})
-        by_coefficient = ("coefs", "mean", "precision")
         return all(
-            options.treats_alike(None, {n: v}, n in by_coefficient) for n, v in given.items()
+            options.treats_alike(None, {n: v}, n in BY_COEFFICIENT) for n, v in given.items()
         )
 
     def n_params(self, params: RegressionParams) -> int:
@@ -247,9 +248,12 @@ class LinearRegression:
             )
 
 
-def _squares(stats: Products, coefs: Array) -> Array:
+def _to_residual(lines: Array) -> Array:
+    """The vectors that take a row's coordinates to its residual about each line."""
+    return np.concatenate([-lines, np.ones((*lines.shape[:-1], 1))], -1)
+
+
+def _squares(stats: Products, coefs: Array) -> Any:
     """Each component's weighted sum of squared residuals."""
-    lines = stats.anchors - stats.frame.lines(coefs)
-    vectors = np.concatenate([lines, np.ones((*lines.shape[:-1], 1))], -1)
-    squares: Array = ((stats.matrices() @ vectors[..., None])[..., 0] * vectors).sum(-1)
-    return squares
+    vectors = _to_residual(stats.frame.lines(coefs) - stats.anchors)
+    return np.vecdot(vectors, np.matvec(stats.matrices(), vectors))
