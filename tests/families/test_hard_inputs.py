@@ -271,8 +271,9 @@ def test_a_wild_value_takes_no_t_component(blank):
     assert (fit.predict(x) == groups).all()
 
 
-def test_a_wild_value_does_not_set_the_scale_of_a_ts_prior():
-    x = np.append(np.random.default_rng(0).normal(size=200), 999_999_999)
+@pytest.mark.parametrize("wild", [999_999_999, 10.0 ** np.arange(3, 9)])
+def test_wild_values_do_not_set_the_scale_of_a_ts_prior(wild):
+    x = np.append(np.random.default_rng(0).normal(size=200), wild)
     fit = emkit.fit(Mixture(families.StudentT(df=4, prior=True), 1), x, rng=0)
     assert 0.4 < fit.params.components.scale_matrices.item() < 1
 
@@ -312,6 +313,32 @@ def test_the_default_prior_does_not_widen_far_apart_clusters(family, apart):
     fit = emkit.fit(model, COVARIATES + apart * Z[:, None], rng=0)
     for j, covariance in enumerate(emkit.tree.leaves(fit.params.components)[1]):
         np.testing.assert_allclose(covariance, np.cov(COVARIATES[j == Z].T), 0.2, 0.05)
+
+
+@pytest.mark.parametrize(("k", "apart"), [(10, 30), (10, 100), (30, 1000)])
+def test_the_default_prior_does_not_widen_clusters_that_overlap_in_single_columns(k, apart):
+    rng, groups = np.random.default_rng(0), np.arange(k).repeat(20)
+    x = rng.normal(apart * rng.normal(size=(k, 2))[groups])
+    fit = emkit.fit(emkit.GaussianMixture(k, prior=True), x, start=emkit.starts.Partition(groups))
+    assert np.median(fit.params.components.covariances[:, 0, 0]) < 1.5
+
+
+def test_a_priors_dof_is_one_number():
+    with pytest.raises(ValueError, match="one number"):
+        families.NormalInverseWishart(dof=[3, 2])
+
+
+def test_the_parts_of_an_unlike_print_with_their_own_labels():
+    family = families.Unlike([REGRESSION, families.Gaussian()])
+    data = Rows({"y": Y}, covariates={"dose": COVARIATES[:, 0]})
+    assert "dose" in str(emkit.fit(Mixture(family, 2), data, start=ONE))
+
+
+@pytest.mark.parametrize("new", [-1, 1, 6, 3])
+def test_a_number_that_was_never_a_category_is_refused(new):
+    fit = emkit.fit(Mixture(families.Categorical(), 1), [[0, 0], [1, 2], [2, 5]], rng=0)
+    with pytest.raises(DataError, match=f"column 1, row 1 is {new}.*never saw"):
+        fit.predict([[np.nan, np.nan], [1, new]])
 
 
 @pytest.mark.parametrize("apart", [1e5, 1e7])

@@ -92,7 +92,8 @@ def _describe(rows: Rows, frame: Frame) -> tuple[Array, Array, float]:
     totals = weights @ np.square((z - offset) * known)
     for j, seen in enumerate(known.T):
         labels = np.searchsorted(clumps.cuts(rows.x[seen, j]), rows.x[seen, j], "right")
-        z[seen, j] = clumps.deviations(z[seen, j], labels, weights[seen])
+        sums, sizes = (np.bincount(labels, a[seen]) for a in (weights * z[:, j], weights))
+        z[seen, j] -= (sums / sizes)[labels]
     within = weights @ np.square(z)
     share = np.min(within / (totals + 1e-300), where=within > 0, initial=1)
     z /= np.sqrt(np.maximum(counts - 1, counts / 2))
