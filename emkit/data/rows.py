@@ -194,7 +194,8 @@ class Rows:
     def thinned(self, size: int) -> Self:
         """At most `size` evenly spaced rows of positive weight."""
         if self.weights is None:
-            return self.take(np.arange(0, len(self), -(-len(self) // size)))
+            step = -(-len(self) // size)
+            return self.take(np.arange(0, len(self), step) if step > 1 else ...)
         present = np.flatnonzero(self.weights)
         return self.take(present[:: -(-len(present) // size)])
 
