@@ -1,4 +1,4 @@
-"""Everything else that users call, beside its fastest peer, on a small table and a large one.
+"""Everything else that users call, beside its fastest peer, on a small table and on large ones.
 
 python -m benchmarks.calls [--write]
 """
@@ -22,15 +22,23 @@ import emkit.sklearn
 from benchmarks.common import best_time, publish, setting
 from emkit import starts
 
-SIZES = [(700, 3, 3), (300_000, 7, 6)]  # rows, columns, components
+SIZES = [  # rows, columns, components, covariance
+    (700, 3, 3, "full"),
+    (300_000, 7, 6, "full"),
+    (40_000, 22, 5, "tied"),
+    (60_000, 40, 8, "diag"),
+]
 STEPS = 20
 
 
-def table(n, d, k):
+def table(n, d, k, covariance):
     rng = np.random.default_rng(1)
     labels, noise = rng.integers(k, size=n), rng.normal(size=(n, d))
     maps = np.eye(d) + 0.25 * rng.normal(size=(k, d, d))
-    return np.einsum("nd,nde->ne", noise, maps[labels]) + 2 * rng.normal(size=(k, d))[labels]
+    maps = {"full": maps, "tied": maps[[0] * k], "diag": maps * np.eye(d)}[covariance]
+    for j in range(k):
+        noise[labels == j] = noise[labels == j] @ maps[j]
+    return noise + 2 * rng.normal(size=(k, d))[labels]
 
 
 def hessian_errors(fit, x):
@@ -50,17 +58,18 @@ def hessian_errors(fit, x):
     return np.linalg.inv(-approx_hess(theta, loglik)).diagonal() ** 0.5
 
 
-def pairs(x, k):
+def pairs(x, k, covariance):
     """For each call: its name, the peer's name, and the two functions."""
-    model, frame, single = emkit.GaussianMixture(k), pd.DataFrame(x), x.astype(np.float32)
-    fit, peer = emkit.fit(model, x, rng=0), Sklearn(k, random_state=0).fit(x)
-    estimator = emkit.sklearn.GaussianMixture(k, random_state=0).fit(x)
+    model, settings = emkit.GaussianMixture(k, covariance), {"covariance_type": covariance}
+    frame, single = pd.DataFrame(x), x.astype(np.float32)
+    fit, peer = emkit.fit(model, x, rng=0), Sklearn(k, random_state=0, **settings).fit(x)
+    estimator = emkit.sklearn.GaussianMixture(k, random_state=0, **settings).fit(x)
 
     def ours(data=x, **options):
         return lambda: emkit.fit(model, data, rng=0, warn=False, **options)
 
     def theirs(data=x, **options):
-        return lambda: Sklearn(k, random_state=0, **options).fit(data)
+        return lambda: Sklearn(k, random_state=0, **settings, **options).fit(data)
 
     yield "the default fit", "`n_init=10`", ours(), theirs(n_init=10)
     yield "the default fit", "its default", ours(), theirs()
@@ -108,13 +117,12 @@ def importing(statement):
 
 def main():
     rows = {}
-    for n, d, k in SIZES:
-        for name, peer, *functions in pairs(table(n, d, k), k):
+    for n, d, k, covariance in SIZES:
+        for name, peer, *functions in pairs(table(n, d, k, covariance), k, covariance):
             ours, theirs = map(milliseconds, functions)
             shown = f"{ours:.2g}" if ours < 10 else f"{ours:.0f}"
-            rows.setdefault((name, peer), []).extend([shown, f"{theirs / ours:.1f}"])
-    sizes = [f"{n:,} x {d}, k = {k}: ms" for n, d, k in SIZES]
-    header = ["call", "scikit-learn's", sizes[0], "times faster", sizes[1], "times faster"]
+            rows.setdefault((name, peer), []).append(f"**{theirs / ours:.1f}** ({shown})")
+    header = ["call", "scikit-learn's", *("{:,} x {}, k = {}, {}".format(*size) for size in SIZES)]
     bare, ours, theirs = map(importing, ["import numpy", "import emkit", "import sklearn.mixture"])
     note = (
         f"Beyond NumPy's own, `import emkit` takes {ours - bare:.0f} ms, and "

@@ -65,6 +65,7 @@ class Rows:
         self.frame: Any = None
         self.prepared = False
         self.checked = False  # a block that an earlier pass over the same file found good
+        self.density_only = False  # no statistics will be asked for, as in a prediction
         self.first = 0  # the number of the first row, in a chunk of a larger table
         self.total = len(self)  # the number of rows in that table
         self._memo: dict[str, Any] = {}
@@ -147,7 +148,7 @@ class Rows:
     @property
     def is_plain(self) -> bool:
         """Whether one quick pass shows that no cell of `x` is missing, infinite or huge."""
-        return bool(self.memo("squares of x", lambda r: np.einsum("nd,nd", r.x, r.x)) < HUGE**2)
+        return self.memo("is_plain", lambda rows: bool(_sum_of_squares(rows.x) < HUGE**2))
 
     @property
     def has_blanks(self) -> bool:
@@ -164,6 +165,7 @@ class Rows:
         """Some rows. A slice is a chunk of this table; any other index makes a new table."""
         parts = {n: part[index] for n in PER_ROW if (part := getattr(self, n)) is not None}
         parts["_origin"] = None
+        parts["_memo"] = {"is_plain": True} if self._memo.get("is_plain") else {}
         if isinstance(index, slice):
             return self.replace(**parts, first=self.first + (index.start or 0))
         return self.replace(**parts, first=0, total=len(parts["x"]))
@@ -248,6 +250,10 @@ class Rows:
 
 def as_rows(data: Any) -> Rows:
     return data if isinstance(data, Rows) else Rows(data)
+
+
+def _sum_of_squares(x: Array) -> Any:
+    return np.vdot(x.ravel("K"), x.ravel("K")) if x.flags.forc else np.einsum("nd,nd", x, x)
 
 
 def _refuse(

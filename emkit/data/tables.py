@@ -26,6 +26,8 @@ def read(source: Any, argument: str) -> Table:
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise DataError(f"{argument} has two columns named {twice!r}. Rename one.")
+        if {str(dtype) for dtype in getattr(source, "dtypes", ())} == {"float64"} and len(source):
+            return Table(source.to_numpy(), names, {}, _eps([]))  # pandas may not need to copy
         columns = [_unmasked(source[key], argument) for key in keys]
         for name, column in zip(names, columns, strict=True):
             if column.ndim != 1 or column.shape != columns[0].shape:

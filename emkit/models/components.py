@@ -74,7 +74,9 @@ class Components:
     def _check(self, rows: Rows) -> None:
         if not getattr(self._family, "takes_text", False):
             rows.refuse_text()
-        for chunk in rows.chunks(max(1, CHUNK_CELLS // 4 // rows.x.shape[1])):
+        rows = rows if rows.prepared else rows.replace()  # the user's table must remember nothing
+        size = CHUNK_CELLS // (1 if rows.is_plain else 4) // rows.x.shape[1]
+        for chunk in rows.chunks(max(1, size)):
             support.check_cells(self._family, chunk)
         if rows.labels is not None and rows.labels.max() >= self.k:
             row = int((rows.labels >= self.k).argmax())

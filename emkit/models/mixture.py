@@ -247,7 +247,8 @@ class Mixture(Components):
         return restore(rows, self._by_row(rows, params, fill).T)
 
     def _by_row(self, data: Any, params: MixtureParams, read: Any) -> NDArray[Any]:
-        rows = self._rows(data)
+        rows = self._rows(data).take(slice(None))
+        rows.density_only = True
         ready, chunks = self.precompute(rows, params), rows.chunks(self._chunk_size(rows))
         parts = map_chunks(lambda chunk: read(chunk, self.posterior(chunk, ready)), list(chunks))
         return np.concatenate(parts, -1)

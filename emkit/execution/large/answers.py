@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.data import Rows
 from emkit.execution.large.inputs import source_of
 from emkit.execution.large.parts import pose
 from emkit.execution.large.source import Batch, Source
@@ -18,7 +19,10 @@ def score(fit: Any, data: Any) -> float:
     model, layout, params = fit.model, fit.layout, fit.params
 
     def visit(block: Any, first: int = 0) -> float:
-        return float(Problem(model, block, np.random.default_rng(0), layout).sums(params)[1])
+        problem = Problem(model, block, np.random.default_rng(0), layout)
+        if hasattr(model, "score_rows") and isinstance(problem.data, Rows):  # with no statistics
+            return float(model.score_rows(problem.data, params) @ problem.data.frequencies)
+        return float(problem.sums(params)[1])
 
     with computing(model, fit.workers):
         source = _source(fit, data)

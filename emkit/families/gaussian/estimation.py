@@ -7,6 +7,7 @@ import numpy as np
 
 from emkit import linalg
 from emkit.families.gaussian import guard
+from emkit.families.gaussian.axes import pool
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
 from emkit.families.gaussian.prior import Prior
@@ -14,6 +15,12 @@ from emkit.families.gaussian.slivers import find_slivers
 from emkit.families.gaussian.structures import Structure, times
 from emkit.families.support import SLIVER
 from emkit.protocols import Array, Flaw
+
+
+def _pooled(summary: Summary) -> Summary:
+    counts, means, *moments = summary
+    shares, k = counts / np.add.reduce(counts, -1, keepdims=True), counts.shape[-1]
+    return Summary(counts, means, *(pool(m, shares).repeat(k, shares.ndim - 1) for m in moments))
 
 
 class Estimator(NamedTuple):
@@ -27,6 +34,8 @@ class Estimator(NamedTuple):
         """The best means, and the sample whose plain likelihood the covariances must maximise."""
         summary = summarize(stats, self.structure.diagonal)
         prior, held = self.prior, self.held
+        if self.structure.tied and held is None:  # the E-step may keep only the total scatter
+            summary = _pooled(summary)
         if prior is None and held is None and counts is None:
             return summary
         mass, means, scatter, squares = summary

@@ -78,6 +78,11 @@ class Gaussian:
             return structure
         return STRUCTURES[structure.volume]
 
+    def _common_structure(self, columns: Array) -> Structure:
+        """What the E-step may assume of all the components. Fixed ones need not be tied."""
+        structure = self._structure(columns)
+        return STRUCTURES["full"] if structure.tied and self.fixed else structure
+
     def simplest(self, n_columns: int) -> Gaussian:
         """The same family under one name. One column has only a volume."""
         return attrs.evolve(self, covariance=self.structure.volume) if n_columns == 1 else self
@@ -104,7 +109,7 @@ class Gaussian:
         return missing.sketch(rows, blank, resp) if rows.has_blanks else blank
 
     def precompute(self, rows: Rows, params: GaussianParams) -> kernel.Kernel:
-        return kernel.build(params, rows.frame.centre, self._structure(params.means).diagonal)
+        return kernel.build(params, rows, self._common_structure(params.means))
 
     def coarsen(self, rows: Rows, ready: kernel.Kernel) -> kernel.Kernel | rough.Rough:
         return ready if rows.has_blanks else rough.Rough(ready)
@@ -187,9 +192,11 @@ class Gaussian:
         return frame._replace(floor=np.minimum(frame.floor, least), prior=prior)
 
     def row_size(self, rows: Rows, k: int) -> int:
-        d, diagonal = rows.x.shape[1], self._structure(rows.x).diagonal
-        size = d + 24 * k if kernel.is_wide(d, k, diagonal) else moments.n_features(d, diagonal)
-        return size if diagonal else missing.row_size(rows, k, size)
+        d, structure = rows.x.shape[1], self._common_structure(rows.x)
+        features = moments.n_features(d, structure.diagonal)
+        sizes = {"features": features, "whitened": d + min(d, 24) * k, "tied": 3 * d}
+        size = sizes[kernel.choose_route(rows, k, structure)]
+        return size if structure.diagonal else missing.row_size(rows, k, size)
 
     def admit(self, params: GaussianParams) -> GaussianParams:
         params, held = self._hold(params), self._held(params)
@@ -246,6 +253,10 @@ class Gaussian:
             part = labels[first : first + size]
             own = np.random.default_rng([seed, first]) if first else rng
             z, end = own.standard_normal((len(part), d)), 0
+            if self._structure(z).diagonal:
+                z *= linalg.diagonal(factors).take(part, 0)
+                np.add(z, params.means.take(part, 0), out=x[first : first + size])
+                return
             for j, count in enumerate(np.bincount(part).tolist()):  # in order of component
                 members = slice(end, end := end + count)
                 z[members] = z[members] @ factors[j].T + params.means[j]

@@ -1,13 +1,16 @@
-"""The Gaussian E-step, by whichever of three routes is both right and quickest.
+"""The Gaussian E-step, by whichever route is both right and quickest.
 
-* Quadratic features about the data's centre: two matrix products for all the components.
-* Whitening, when there are so many columns that building those features would cost more.
-* For a component so far out or so thin that sums about the centre would cancel, whitening about
-  an anchor of its own.
+* "features": quadratic features about the data's centre, and two products for all the components.
+* "whitened": whitening, when there are so many columns that those features would cost more.
+* "tied": equal covariances share their quadratic term, so only the linear ones are done k times.
+
+A component so far out or so thin that sums about the centre would cancel is then done again, by
+whitening about an anchor of its own.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 from emkit.data import Rows
 from emkit.families.gaussian import moments
 from emkit.families.gaussian.moments import GaussianParams, Moments, Whitened
+from emkit.families.gaussian.structures import Structure
 from emkit.products import project, weighted_sums
 from emkit.protocols import Array
 
@@ -23,12 +27,15 @@ from emkit.protocols import Array
 CANCELLATION, BATCH_CANCELLATION = 1e5, 1e9
 NEGLIGIBLE = 1e-24  # a responsibility this far below the component's largest changes no sum
 
+type Route = Literal["features", "whitened", "tied"]
+
 
 class Kernel(NamedTuple):
     """What every chunk needs of the parameters."""
 
+    route: Route
     components: Whitened
-    coefficients: Array  # natural parameters (k, m), or whitening maps (k, d, d + 1)
+    coefficients: Array  # natural parameters (k, m); if "whitened", maps (k, d, d + 1)
     anchors: Array
     far: NDArray[np.bool_] | None  # (k,): the components that have anchors of their own
     cancellation: Any = None  # (k,), about the centre
@@ -36,14 +43,22 @@ class Kernel(NamedTuple):
     def take(self, index: Any) -> Kernel:
         """Some of the components."""
         components = Whitened(*(part[index] for part in self.components))
+        some = self._replace(components=components, coefficients=self.coefficients[index])
         if self.far is None:
-            return Kernel(components, self.coefficients[index], self.anchors, None)
-        return Kernel(components, self.coefficients[index], self.anchors[index], self.far[index])
+            return some
+        return some._replace(anchors=self.anchors[index], far=self.far[index])
 
 
-def is_wide(d: int, k: int, diagonal: bool) -> bool:
-    """Whether to whiten. Features cost d^2 / 2 slow writes a row, however few the components."""
-    return not diagonal and d > 6 + 3 * min(k, 14)
+def choose_route(rows: Rows, k: int, structure: Structure, batch: int = 1) -> Route:
+    """Features cost d^2 / 2 slow writes a row, however few the components. Many components repay
+    that, and so does using them twice, for the density and for the sums."""
+    d = rows.x.shape[1]
+    if structure.diagonal:
+        return "features"
+    is_wide = d > (max(k, 5) if rows.density_only else 6 + 3 * min(k * batch, 14))
+    if structure.tied and (is_wide or (d > 7 and batch == 1)):
+        return "tied"
+    return "whitened" if is_wide else "features"
 
 
 def cancellation(components: Whitened, variances: Array, anchors: Array) -> Array:
@@ -53,73 +68,94 @@ def cancellation(components: Whitened, variances: Array, anchors: Array) -> Arra
     return sizes
 
 
-def about(components: Whitened, centre: Array) -> Kernel:
+def about(components: Whitened, centre: Array, route: Route) -> Kernel:
     """The kernel that takes every component about `centre`."""
-    wide = is_wide(len(centre), components.log_peak.size, components.diagonal)
-    coefficients = components.affine(centre) if wide else components.natural(centre)
-    return Kernel(components, coefficients, centre, None)
+    coefficients = components.affine(centre) if route == "whitened" else components.natural(centre)
+    return Kernel(route, components, coefficients, centre, None)
 
 
-def build(params: GaussianParams, centre: Array, diagonal: bool) -> Kernel:
-    components = Whitened.of(params, diagonal)
-    coefficients = about(components, centre).coefficients
+def build(params: GaussianParams, rows: Rows, structure: Structure) -> Kernel:
+    centre, (*batch, k, _) = rows.frame.centre, params.means.shape
+    components = Whitened.of(params, structure.diagonal)
     variances = params.covariances.diagonal(0, -2, -1)
-    limit = CANCELLATION if params.means.ndim == 2 else BATCH_CANCELLATION
-    if diagonal:  # the same, from terms that are at hand
-        sizes = 2 * (components.log_peak - coefficients[..., 0])
-    else:
-        sizes = cancellation(components, variances, centre)
-    far = sizes > limit
-    if not np.count_nonzero(far):
-        return Kernel(components, coefficients, centre, None, sizes)
+    sizes = cancellation(components, variances, centre)
+    far = sizes > (BATCH_CANCELLATION if batch else CANCELLATION)
+    route, any_far = choose_route(rows, k, structure, math.prod(batch)), np.count_nonzero(far)
+    if route == "tied" and (any_far or np.ptp(params.covariances, -3).any()):
+        route = "whitened"
+    kernel = Kernel(*about(components, centre, route)[:-1], sizes)
+    if not any_far:
+        return kernel
     # Anchors sit on a coarse grid, so that they stay put while a component settles.
     grid = 8.0 ** np.ceil(np.log2(variances) / 6)
     anchors = np.where(far[..., None], np.round(params.means / grid) * grid, centre)
-    return Kernel(components, coefficients, anchors, far, sizes)
+    return kernel._replace(anchors=anchors, far=far)
 
 
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
-    components, coefficients, anchors, far, _ = kernel
-    centre, floor = rows.frame.centre, rows.frame.floor
-    wide = coefficients.ndim > components.means.ndim
-    if wide:
-        linear = rows.memo("linear", lambda rows: moments.linear_features(rows.x, centre))
-        log_density = _whitened_log_density(linear, coefficients, components.log_peak)
-    else:
-        quadratic = rows.memo(
-            "squares" if components.diagonal else "products",
-            lambda rows: moments.features(rows.x, centre, components.diagonal),
-        )
-        log_density = project(coefficients, quadratic)
+    route, components, _, anchors, far, _ = kernel
+    log_density, sums_of = ROUTES[route](rows, kernel)
     apart = [] if far is None else list(zip(*np.nonzero(far), strict=True))
     for j in apart:
         log_density[j] = _centred_log_density(rows.x, *(part[j] for part in components))
 
     def collect(resp: Array) -> Moments:
-        if wide:
-            sums = np.array([_sums(linear, r, False) for r in resp.reshape(-1, len(rows))])
-            sums = sums.reshape(*resp.shape[:-1], -1)
-        else:
-            sums = weighted_sums(resp, quadratic)
+        sums = sums_of(resp)
         for j in apart:
             sums[j] = _sums(rows.x.T, resp[j], components.diagonal, anchors[j])
-        return Moments(sums, anchors, floor)
+        return Moments(sums, anchors, rows.frame.floor)
 
     return log_density, collect
 
 
-def _whitened_log_density(linear: Array, affine: Array, log_peak: Array) -> Array:
-    n, d = linear.shape[1], affine.shape[-2]
-    maps = affine.reshape(-1, d, d + 1)
+def _by_features(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Array]]:
+    diagonal = kernel.components.diagonal
+    name = "squares" if diagonal else "products"
+    features = rows.memo(name, lambda rows: moments.features(rows.x, rows.frame.centre, diagonal))
+    return project(kernel.coefficients, features), lambda resp: weighted_sums(resp, features)
+
+
+def _by_whitening(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Array]]:
+    linear = _linear(rows)
+    log_density = _minus_half_squares(kernel.coefficients, linear)
+    log_density += kernel.components.log_peak[..., None]
+    return log_density, lambda resp: _all_sums(linear, resp)
+
+
+def _by_tying(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Array]]:
+    """Only the total of the components' second moments matters, so each gets an equal share."""
+    linear, whitener = _linear(rows), kernel.components.whitener[..., :1, :, :]
+    log_density = project(kernel.coefficients[..., : len(linear)], linear)
+    log_density += _minus_half_squares(whitener, linear[1:])
+
+    def sums_of(resp: Array) -> Array:
+        sums = _all_sums(linear, resp.mean(-2, keepdims=True)).repeat(resp.shape[-2], -2)
+        sums[..., : len(linear)] = weighted_sums(resp, linear)
+        return sums
+
+    return log_density, sums_of
+
+
+ROUTES = {"features": _by_features, "whitened": _by_whitening, "tied": _by_tying}
+
+
+def _linear(rows: Rows) -> Array:
+    return rows.memo("linear", lambda rows: moments.linear_features(rows.x, rows.frame.centre))
+
+
+def _minus_half_squares(maps: Array, table: Array) -> Array:
+    """-|map @ column|^2 / 2, for `maps` (..., d, m) whose last d columns are lower triangular."""
+    *shape, d, m = maps.shape
+    maps, n = maps.reshape(-1, d, m), table.shape[1]
     squares = np.zeros((len(maps), n))
-    # The maps are triangular, so a band of their rows needs only the columns up to its end.
     band = -(-d // max(1, round(d / 16)))
-    for top in range(0, d, band):
-        part = maps[:, top : top + band, : top + band + 1]
-        residuals = part.reshape(-1, part.shape[-1]) @ linear[: part.shape[-1]]
+    for top in range(0, d, band):  # a band of rows needs only the columns up to its end
+        part = maps[:, top : top + band, : top + band + m - d]
+        residuals = part.reshape(-1, part.shape[-1]) @ table[: part.shape[-1]]
         residuals = residuals.reshape(len(maps), -1, n)
         squares += np.einsum("kdn,kdn->kn", residuals, residuals)
-    return log_peak[..., None] - 0.5 * squares.reshape(*log_peak.shape, n)
+    squares *= -0.5
+    return squares.reshape(*shape, n)
 
 
 def _centred_log_density(x: Array, mean: Array, whitener: Array, log_peak: Array) -> Array:
@@ -127,6 +163,11 @@ def _centred_log_density(x: Array, mean: Array, whitener: Array, log_peak: Array
     residuals = whitener[:, None] * z if whitener.ndim == 1 else whitener @ z
     log_density: Array = log_peak - 0.5 * np.einsum("dn,dn->n", residuals, residuals)
     return log_density
+
+
+def _all_sums(linear: Array, resp: Array) -> Array:
+    sums = np.array([_sums(linear, one, False) for one in resp.reshape(-1, resp.shape[-1])])
+    return sums.reshape(*resp.shape[:-1], -1)
 
 
 def _sums(table: Array, resp: Array, diagonal: bool, anchor: Array | None = None) -> Array:

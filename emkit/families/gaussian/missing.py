@@ -56,7 +56,8 @@ class Evaluation:
         self.apart = []  # the components that have anchors of their own
         for j in [] if ready.far is None else zip(*np.nonzero(ready.far), strict=True):
             alone, anchor = Whitened(*(a[j][None] for a in ready.components)), ready.anchors[j]
-            self.apart.append(_Part(rows, _filled(rows, anchor), kernel.about(alone, anchor), j))
+            own = kernel.about(alone, anchor, "features" if alone.diagonal else "whitened")
+            self.apart.append(_Part(rows, _filled(rows, anchor), own, j))
         self.log_density = self._join(lambda part: part.log_density)
 
     def _join(self, read: Callable[[_Part], Array]) -> Array:

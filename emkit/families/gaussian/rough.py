@@ -26,7 +26,7 @@ class Rough(NamedTuple):
 
 def evaluate(rows: Rows, exact: kernel.Kernel) -> tuple[Array, Callable[[Array], Moments]]:
     components, natural = exact.components, exact.coefficients
-    if natural.ndim > components.means.ndim:  # whitening maps, for a wide table
+    if exact.route != "features":
         return kernel.evaluate(rows, exact)
     single, scales = rows.memo("single", lambda rows: _features(rows, components.diagonal))
     scaled = natural * scales

@@ -30,6 +30,10 @@ class Structure(NamedTuple):
     def spherical(self) -> bool:
         return self.shape == "I"
 
+    @property
+    def tied(self) -> bool:
+        return self == ("E", "E", "E")
+
     def estimate(self, scatter: Array, counts: Array, previous: Array) -> Array:
         """The covariances that maximise Q, shaped as `scatter` is.
 
