@@ -1,7 +1,6 @@
-"""What the linear Gaussian models share: reading a real-valued table, and searching."""
+"""What the linear Gaussian models share: reading a real-valued table."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -10,7 +9,6 @@ from numpy.typing import NDArray
 from emkit import linalg
 from emkit.data import Layout, Rows
 from emkit.errors import DataError
-from emkit.execution import Problem
 from emkit.linalg import EPS
 from emkit.protocols import Array
 
@@ -87,16 +85,6 @@ def root(covariance: Array) -> Array:
         scale = np.sqrt(np.abs(linalg.diagonal(covariance)))[:, None]
         values, vectors = np.linalg.eigh(np.nan_to_num(covariance / scale / scale.T))
         return np.asarray(scale * vectors * np.sqrt(np.maximum(values, 0)))
-
-
-def restarts(problem: Problem, draw: Callable[[], Any], most: int, enough: float) -> Iterator[Any]:
-    """At most `most` starts from `draw`, until there are `enough` runs at the best optimum."""
-    runs = problem.record.runs
-    for _ in range(most):
-        best = problem.record.best.last.objective if runs else np.inf
-        if sum(abs(run.last.objective - best) < 1e-3 for run in runs) >= enough:
-            return
-        yield draw()
 
 
 def naming(columns: tuple[str | int, ...], flags: NDArray[np.bool_]) -> str:

@@ -15,7 +15,7 @@ from emkit.families.gaussian import prior, survey
 from emkit.families.known import Box
 from emkit.families.regression import design
 from emkit.models import linear
-from emkit.models.state_space import equation, plan
+from emkit.models.state_space import equation, stats
 
 # Models, families, priors and parameters go by the names that users know.
 PUBLIC: dict[str, type] = {
@@ -33,7 +33,7 @@ PRIVATE: dict[str, type] = {
     "box": Box,
     "regression frame": design.Frame,
     "linear frame": linear.Frame,
-    "state-space frame": plan.Plan,
+    "state-space frame": stats.StateSpaceFrame,
     "state-space equation": equation.Equation,
 }
 BUILT_IN = PUBLIC | PRIVATE

@@ -15,7 +15,7 @@ from emkit.errors import DataError
 from emkit.execution import map_chunks
 from emkit.families import options, priors
 from emkit.families.kernel import log_probability
-from emkit.models.markov import starting
+from emkit.models.markov import start
 from emkit.models.markov.emissions import Emissions
 from emkit.posteriors.markov import Markov, Visits
 from emkit.protocols import Array, Flaw, Points
@@ -82,8 +82,8 @@ class HiddenMarkov(Emissions):
         sequences = self.subsample(data, 64 * self.k, rng)
         points = self.points(sequences)
         if rng.random() < 0.5 or self.fixed or not self._are_alike(sequences):
-            return self.from_resp(sequences, starting.grouping(points, self.k, rng))
-        params = self.from_resp(sequences, starting.blur(points, self.k, rng))
+            return self.from_resp(sequences, start.grouping(points, self.k, rng))
+        params = self.from_resp(sequences, start.blur(points, self.k, rng))
         transition = 0.98 * rng.dirichlet(np.full(self.k, 0.3), self.k) + 0.02 / self.k
         return HiddenMarkovParams(self._even()[0], transition, params.components)
 
@@ -143,27 +143,27 @@ class HiddenMarkov(Emissions):
     def prepare(self, data: Any, layout: Layout) -> Sequences:
         sequences = super().prepare(data, layout)
         if sequences.rows.labels is not None:
-            starting.check_labels(sequences, *self._even())
+            start.check_labels(sequences, *self._even())
         return sequences
 
     def subsample(self, data: Any, size: int, rng: Generator) -> Sequences:
-        return starting.subsample(self._sequences(data), *self._even(), max(size, FEWEST), rng)
+        return start.subsample(self._sequences(data), *self._even(), max(size, FEWEST), rng)
 
     def points(self, data: Any) -> Points:
         sequences = self._sequences(data)
-        return starting.points(sequences, self._points(sequences.observed).z, self._even()[1])
+        return start.points(sequences, self._points(sequences.observed).z, self._even()[1])
 
     def from_resp(self, data: Any, resp: NDArray[Any]) -> HiddenMarkovParams:
         """Parameters near a rough grouping (..., k, n), renumbered to suit the fixed zeros."""
         sequences = self._sequences(data)
         if self._are_alike(sequences):
-            resp = starting.renumbered(resp, sequences, self._even()[1])
+            resp = start.renumbered(resp, sequences, self._even()[1])
         return self.from_partition(sequences, resp, exact=False)
 
     def from_partition(self, data: Any, resp: Any, exact: bool = True) -> HiddenMarkovParams:
         """One M-step on a user's own groups. Each move counts once more, lest it stay at zero."""
         sequences = self._sequences(data)
-        first, moves = starting.count(resp, sequences)
+        first, moves = start.count(resp, sequences)
         seen = resp if sequences.seen is None else resp[..., sequences.seen]
         return HiddenMarkovParams(
             priors.simplex(first + 1, None, self._held("initial", first + 1)),
@@ -185,17 +185,17 @@ class HiddenMarkov(Emissions):
         unlabelled = labels is None or bool(labels.max() < 0)
         return unlabelled and getattr(self._family, "exchangeable", True)
 
-    def admit(self, data: Any, start: Any) -> HiddenMarkovParams:
+    def admit(self, data: Any, given: Any) -> HiddenMarkovParams:
         sequences = self._sequences(data)
         blank = HiddenMarkovParams(*self._even(), self._family.init(sequences.observed, self.k))
-        params, chain = self._admit(blank, start), []
+        params, chain = self._admit(blank, given), []
         for name in CHAIN:
             shares = getattr(params, name)
             chain.append(priors.simplex(shares, None, self._held(name, shares)))
             for totals in shares.sum(-1), chain[-1].sum(-1):
                 for total in np.extract(abs(totals - 1) > 1e-6, totals)[:1]:
                     raise DataError(f"start: {name} adds up to {total:.7g}. Make each row's sum 1.")
-        starting.check_labels(sequences, *chain)
+        start.check_labels(sequences, *chain)
         return HiddenMarkovParams(chain[0], chain[1], params.components)
 
     # Judging a fit
@@ -245,7 +245,7 @@ class HiddenMarkov(Emissions):
 
     def _by_step(self, sequences: Sequences, params: HiddenMarkovParams, read: Any) -> NDArray[Any]:
         if sequences.rows.labels is not None:
-            starting.check_labels(sequences, params.initial, params.transition)
+            start.check_labels(sequences, params.initial, params.transition)
         groups = self.split(sequences)
         parts = map_chunks(lambda group: read(self._posterior(group, params, once=True)), groups)
         return np.concatenate(parts, -1) if len(parts) > 1 else np.asarray(parts[0])

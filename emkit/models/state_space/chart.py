@@ -6,7 +6,7 @@ from emkit import linalg
 from emkit.models.linear import NUDGE
 from emkit.models.state_space.equation import PRECISION, Equation, Evidence, Values, symmetric
 from emkit.models.state_space.params import StateSpaceParams
-from emkit.models.state_space.plan import StateSpaceStats, pack
+from emkit.models.state_space.stats import StateSpaceStats, pack
 from emkit.protocols import Array
 
 
@@ -17,7 +17,7 @@ class StateSpaceChart:
         self.tied = params.tied
         outputs = stats.sums[-1]
         states = linalg.diagonal(outputs.uu)[:-1] / outputs.n
-        sizes = states, states, stats.plan.frame.variances
+        sizes = states, states, stats.frame.variances
         self.charts = [
             _EquationChart(equation, sums.evidence, values, size)
             for (equation, sums, values), size in zip(stats.parts(params), sizes, strict=True)

@@ -1,6 +1,7 @@
 """Read the `fixed` argument, and work out what it leaves free."""
 
 from collections.abc import Mapping
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -111,25 +112,32 @@ def n_free(name: str, known: dict[str, Array], value: Array) -> int:
 
 
 def n_symmetries(known: dict[str, Array], params: StateSpaceParams) -> int:
-    """The dimension of the changes of state, x -> (I + X) x + s, that keep the fixed values.
+    """The number of ways to change the free parameters that leave the likelihood as it is.
 
-    They leave the likelihood as it is, so that many parameters are not free.
+    The state can be changed, x -> (I + X) x + s. And a covariance W that no output shows can be
+    added to the first state's, with W - A W A' added to the transition noise.
     """
-    k = len(params.drift)
-    eye = np.eye(k)
-    rules: list[Any] = [np.zeros((1, k * k))]  # each row is linear in X, flattened
-    for name, value in known.items():
-        unit = np.nan_to_num(value) / (np.abs(np.nan_to_num(value)).max() or 1)
+    k, a, c = len(params.drift), params.transition, params.observation
+    eye, n_seen = np.eye(k), k if params.tied else np.linalg.matrix_rank(c)
+    pairs = combinations_with_replacement(np.linalg.svd(c)[2][n_seen:], 2)
+    hidden = [symmetric(np.outer(u, v)) for u, v in pairs]
+    changes = [(x, 0 * eye) for x in np.eye(k * k).reshape(-1, k, k)]
+    changes += [(0 * eye, w) for w in hidden]
+
+    def effect(name: str, x: Array, w: Array) -> Array:
+        """How a small X and W would move a fixed value."""
+        free, value = np.isnan(known[name]), np.nan_to_num(known[name])
+        value /= np.abs(value).max() or 1
         if name == "transition":
-            rules.append(np.kron(eye, unit.T) - np.kron(unit, eye))
-        elif name == "observation":
-            rules.append(np.kron(unit, eye))
-        elif name in ("initial_mean", "drift"):
-            rules.append(np.kron(eye, unit))
-        elif name in ("transition_covariance", "initial_covariance"):
-            generic = unit + np.diag(np.isnan(linalg.diagonal(value)) * np.sqrt(2 + np.arange(k)))
-            product = np.kron(eye, generic).reshape(k, k, -1)
-            rules.append((product + product.swapaxes(0, 1))[~np.isnan(value)])
-    moved = {"drift": params.transition - eye, "offset": params.observation, "initial_mean": eye}
-    shifts = [np.zeros((1, k)), *(moved[name] for name in moved if name in known)]
-    return k * k + k - sum(int(np.linalg.matrix_rank(np.vstack(r))) for r in (rules, shifts))
+            return x @ value - value @ x
+        if name in ("transition_covariance", "initial_covariance"):
+            value += free * np.sqrt(2 + np.arange(k))  # any unequal variances will do
+            added = w if name == "initial_covariance" else w - a @ w @ a.T
+            return np.where(free, 0, x @ value + value @ x.T + added)
+        return value @ x if name == "observation" else x @ value
+
+    held = known.keys() - {"offset", "observation_covariance"}
+    effects = [np.concatenate([0, *(effect(name, *xw) for name in held)], None) for xw in changes]
+    moved = {"drift": a - eye, "offset": c, "initial_mean": eye}
+    shifts = np.vstack([np.zeros(k), *(moved[name] for name in moved if name in known)])
+    return len(changes) + k - int(np.linalg.matrix_rank(effects) + np.linalg.matrix_rank(shifts))

@@ -9,7 +9,7 @@ from emkit.linalg import EPS
 from emkit.models.linear import root
 from emkit.models.state_space.equation import Equation, Sums, Values
 from emkit.models.state_space.params import StateSpaceParams
-from emkit.models.state_space.plan import StateSpaceStats
+from emkit.models.state_space.stats import StateSpaceStats
 from emkit.protocols import Flaw
 
 COLLAPSED = (
@@ -25,7 +25,7 @@ AT_ZERO = "The likelihood is highest where {} is singular: some of that noise is
 
 def has_collapsed(stats: StateSpaceStats, params: StateSpaceParams) -> bool:
     """Whether the floor holds the likelihood down, or the errors are nearly lost in rounding."""
-    equation, sums = stats.plan.equations[-1], stats.sums[-1]
+    equation, sums = stats.frame.equations[-1], stats.sums[-1]
     # Each cell that is predicted exactly adds 1/2 to the likelihood as log(floor) falls by 1.
     held = -linalg.diagonal(sums.evidence.by_covariance * equation.loose) @ equation.floor
     return bool(held > 0.25 or rounding(stats, params) > 1e-4 * sums.n)

@@ -1,6 +1,5 @@
 """Linear Gaussian state-space models, fitted by EM with the Kalman smoother."""
 
-import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -16,18 +15,18 @@ from emkit.families import options
 from emkit.models import linear
 from emkit.models.arguments import read_start
 from emkit.models.linear import Normals
-from emkit.models.state_space import fixed, judging, plan, scan, start
+from emkit.models.state_space import fixed, judging, scan, start
 from emkit.models.state_space.chart import StateSpaceChart
 from emkit.models.state_space.equation import Equation, symmetric
 from emkit.models.state_space.outputs import Series
 from emkit.models.state_space.params import StateSpaceParams
-from emkit.models.state_space.plan import Plan, StateSpaceStats
 from emkit.models.state_space.smoother import Smoothed, smooth
+from emkit.models.state_space.stats import StateSpaceFrame, StateSpaceStats, pack, unpack
 from emkit.protocols import Array, Flaw
 from emkit.sizes import check_size, whole_number
 
 CHUNK_STEPS = 8192
-RESTARTS = 6
+RESTARTS, HITS = 6, 3  # the most random starts, and the runs that must reach the best optimum
 
 
 def _count(k: Any) -> int:
@@ -73,7 +72,7 @@ class LinearStateSpace:
     def m_step(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceParams:
         if judging.has_collapsed(stats, params):
             raise DegenerateError(judging.COLLAPSED)
-        return plan.pack([Equation.fit(*part) for part in stats.parts(params)], params.tied)
+        return pack([Equation.fit(*part) for part in stats.parts(params)], params.tied)
 
     def complete_loglik(self, stats: StateSpaceStats, params: StateSpaceParams) -> float:
         return sum(Equation.q(*part) for part in stats.parts(params))
@@ -95,7 +94,7 @@ class LinearStateSpace:
         jitter = start.jitter(data.replace(layout.arrange(data.rows)), frame.variances)
         floor = np.maximum(1e-9 * jitter, 1e-12 * frame.variances * ("observation" not in known))
         equations = fixed.equations(known, self.k, frame.centre, floor)
-        return attrs.evolve(layout, frame=Plan(frame, jitter, equations))
+        return attrs.evolve(layout, frame=StateSpaceFrame(frame.variances, jitter, equations))
 
     def prepare(self, data: Any, layout: Layout) -> Sequences:
         given = as_sequences(data)
@@ -121,14 +120,17 @@ class LinearStateSpace:
     def propose(self, problem: Problem, effort: float) -> Iterator[StateSpaceParams]:
         """A subspace estimate, then random starts until the best optimum has been found again."""
         data, runs = problem.data, problem.record.runs
-        guess = functools.partial(start.guess, data, self._known(len(data.rows.columns)))
-        yield guess(None)
+        known = self._known(len(data.rows.columns))
+        yield start.guess(data, known, None)
         # A few sequences can collapse as one does, and the same tie prevents it.
         tie = len(data) > 1 and bool(runs) and runs[-1].status == "degenerate"
-        if tie and (retry := guess(None, tie)).tied:
+        if tie and (retry := start.guess(data, known, None, tie)).tied:
             yield retry
-        draw = functools.partial(guess, problem.rng, tie)
-        yield from linear.restarts(problem, draw, int(RESTARTS * effort), 3 * effort)
+        for _ in range(int(RESTARTS * effort)):
+            best = problem.record.best.last.objective if runs else np.inf
+            if sum(abs(run.last.objective - best) < 1e-3 for run in runs) >= HITS * effort:
+                return
+            yield start.guess(data, known, problem.rng, tie)
 
     def chart(self, stats: StateSpaceStats, params: StateSpaceParams) -> StateSpaceChart:
         return StateSpaceChart(stats, params)
@@ -148,7 +150,7 @@ class LinearStateSpace:
         for name in {"offset", "drift"} & known.keys() - (self.fixed or {}).keys():
             if getattr(params, name).any():
                 raise DataError(f"start: this model's {name} is zero. Pass it in `fixed` instead.")
-        return plan.pack(plan.unpack(StateSpaceParams(**changes)), guess.tied and tied)
+        return pack(unpack(StateSpaceParams(**changes)), guess.tied and tied)
 
     # Judging a fit
 
@@ -201,10 +203,8 @@ class LinearStateSpace:
         mean, spread = (part[last] for part in self._gather(data, params, "means", "covariances"))
         means, covariances = [], []
         for _ in range(whole_number(steps, "steps, the length of the forecast,")):
-            mean, spread = (
-                mean @ a.T + params.drift,
-                a @ spread @ a.T + params.transition_covariance,
-            )
+            mean = mean @ a.T + params.drift
+            spread = a @ spread @ a.T + params.transition_covariance
             means.append(mean @ c.T + params.offset)
             covariances.append(symmetric(c @ spread @ c.T + params.observation_covariance))
         forecasts = list(map(Normals, np.stack(means, 1), np.stack(covariances, 1), strict=True))

@@ -9,7 +9,7 @@ from emkit.data.sequences import Sequences
 from emkit.models.state_space.equation import Values
 from emkit.models.state_space.fixed import is_singular
 from emkit.models.state_space.params import StateSpaceParams
-from emkit.models.state_space.plan import Plan, pack
+from emkit.models.state_space.stats import StateSpaceFrame, pack
 from emkit.protocols import Array
 
 STEPS = 20_000  # enough for any start
@@ -34,9 +34,9 @@ def guess(
 
     They are tied, where `known` allows it, if there is one sequence or if asked to `tie`.
     """
-    plan: Plan = data.rows.frame
-    first, _, outputs = plan.equations
-    k, scale = len(first.base), np.sqrt(plan.frame.variances)
+    frame: StateSpaceFrame = data.rows.frame
+    first, _, outputs = frame.equations
+    k, scale = len(first.base), np.sqrt(frame.variances)
     y = _filled(data.rows.x[:STEPS] - outputs.base[:, -1])
     steps, starts = np.arange(len(y)), data.starts[data.starts < len(y)]
     low = np.repeat(data.starts, data.lengths)[:STEPS]
@@ -48,7 +48,7 @@ def guess(
     if "observation" in known:
         observation = known["observation"]
         states = (y / scale) @ np.linalg.pinv(observation / scale[:, None]).T
-        reach = (observation**2 / plan.jitter[:, None]).sum(0)  # zero for a state that is not seen
+        reach = (observation**2 / frame.jitter[:, None]).sum(0)  # zero for a state that is not seen
         least = 1 / np.where(reach > 0, reach, 10 * reach.max() or 1)
     else:
         horizon = -(-2 * k // len(scale)) + (1 if rng is None else int(rng.integers(8)))
@@ -70,23 +70,18 @@ def guess(
     noise = (changes**2).sum(0) / max(len(later), 1) / 2
     noise = least / 2 if "observation" in known else np.maximum(noise, 1e-6)
     unexplained = np.mean((y - states @ observation.T) ** 2, 0)
-    output_noise = np.maximum(unexplained, 0.3 * plan.jitter) * wobble(len(scale))
+    output_noise = np.maximum(unexplained, 0.3 * frame.jitter) * wobble(len(scale))
 
     noise = noise * wobble(k)
     mean = known.get("initial_mean", states[starts].mean(0))
     spread = noise + np.mean((states[starts] - mean) ** 2, 0) + least
-    values = [
-        Values(coefficients, _completed(known.get(f"{name}_covariance"), variances))
-        for name, coefficients, variances in (
-            ("initial", mean[:, None], spread),
-            (
-                "transition",
-                np.column_stack([transition, known.get("drift", np.zeros(k)), mean]),
-                noise,
-            ),
-            ("observation", np.column_stack([observation, outputs.base[:, -1]]), output_noise),
-        )
-    ]
+    moves = np.column_stack([transition, known.get("drift", np.zeros(k)), mean])
+    readings = np.column_stack([observation, outputs.base[:, -1]])
+    values = (
+        Values(mean[:, None], _completed(known.get("initial_covariance"), spread)),
+        Values(moves, _completed(known.get("transition_covariance"), noise)),
+        Values(readings, _completed(known.get("observation_covariance"), output_noise)),
+    )
     tied = (tie or len(data) == 1) and not {"initial_mean", "initial_covariance"} & known.keys()
     return pack(values, tied and not is_singular(known.get("transition_covariance")))
 
@@ -103,9 +98,8 @@ def _predictive(y: Array, window: Any, k: int, rng: Generator | None) -> Array:
     expected = past @ weights.T
     vectors = np.linalg.eigh(expected.T @ expected)[1][:, ::-1]
     if rng is not None:  # the last state is any mixture of those that come next
-        vectors[:, k - 1] = vectors[:, k - 1 : k + 2] @ rng.normal(
-            size=len(vectors[0, k - 1 : k + 2])
-        )
+        following = vectors[:, k - 1 : k + 2]
+        vectors[:, k - 1] = following @ rng.normal(size=following.shape[1])
     states = expected @ vectors[:, :k]
     return np.asarray(states / np.maximum(np.sqrt(np.mean(states**2, 0)), 1e-8))
 

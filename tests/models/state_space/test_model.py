@@ -65,10 +65,12 @@ def test_the_laws_hold_and_fixed_values_stay(fixed, noise, pieces, count):
 @pytest.mark.parametrize(
     "fixed", [{}, {"transition_covariance": 1}, {"offset": 0}, {"initial_covariance": 1}]
 )
-def test_n_params_is_the_number_of_ways_to_change_the_distribution(fixed):
-    model, (y, _) = LinearStateSpace(2, "diag", fixed=fixed), simulate(2, 3, 40, 1)
+@pytest.mark.parametrize(("d", "pieces"), [(3, 1), (1, 8)])
+def test_n_params_is_the_number_of_ways_to_change_the_distribution(fixed, d, pieces):
+    model = LinearStateSpace(2, "diag", fixed=fixed)
+    y = Sequences(np.split(simulate(2, d, 40, 1)[0], pieces))
     fit = emkit.fit(model, y, start=ONCE, tol=0, max_iter=3)
-    chart, blank = model.chart(model.e_step(y, fit.params)[0], fit.params), np.full((5, 3), np.nan)
+    chart, blank = model.chart(model.e_step(y, fit.params)[0], fit.params), np.full((5, d), np.nan)
 
     def moments(u):
         joint = Joint(blank, chart.params(u))

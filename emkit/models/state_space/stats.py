@@ -13,17 +13,16 @@ import attrs
 import numpy as np
 
 from emkit import tree
-from emkit.models.linear import Frame
 from emkit.models.state_space.equation import Equation, Evidence, Sums, Values, symmetric
 from emkit.models.state_space.params import StateSpaceParams
 from emkit.protocols import Array
 
 
 @attrs.frozen(eq=False)
-class Plan:
+class StateSpaceFrame:
     """What the model learns from the training data before it fits."""
 
-    frame: Frame
+    variances: Array  # (d,): rough, and positive
     jitter: Array  # (d,): about half the variance of each output's change in one step
     equations: tuple[Equation, ...]  # initial, transition, observation
 
@@ -31,19 +30,19 @@ class Plan:
 @attrs.frozen(eq=False)
 class StateSpaceStats:
     sums: tuple[Sums, ...]  # for each equation
-    plan: Plan = tree.static()
+    frame: StateSpaceFrame = tree.static()
 
     @classmethod
-    def of(cls, evidence: Any, params: StateSpaceParams, plan: Plan) -> StateSpaceStats:
+    def of(cls, evidence: Any, params: StateSpaceParams, frame: StateSpaceFrame) -> StateSpaceStats:
         first, moves, outputs = evidence
         if params.tied:
             moves = tree.add(moves, _run_in(first, params))
             first = tree.map(np.zeros_like, first)
-        parts = plan.equations, (first, moves, outputs), unpack(params)
-        return cls(tuple(map(Equation.sums, *parts, strict=True)), plan)
+        parts = frame.equations, (first, moves, outputs), unpack(params)
+        return cls(tuple(map(Equation.sums, *parts, strict=True)), frame)
 
     def parts(self, params: StateSpaceParams) -> list[tuple[Equation, Sums, Values]]:
-        return list(zip(self.plan.equations, self.sums, unpack(params), strict=True))
+        return list(zip(self.frame.equations, self.sums, unpack(params), strict=True))
 
 
 def unpack(params: StateSpaceParams) -> tuple[Values, Values, Values]:
