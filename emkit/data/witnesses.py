@@ -16,6 +16,10 @@ from emkit.protocols import Array
 
 EVEN = 2048  # the size of the `Rows.thinned` sample from which surveys estimate
 MOST_VALUES = 10_000  # a column with more distinct values than this holds no categories
+TOO_MANY = (
+    f"That column has over {MOST_VALUES:,} categories, the limit for data that is read in parts. "
+    "Merge the rare ones, or load the data into memory."
+)
 
 
 class Digest(Rows):

@@ -197,6 +197,11 @@ def test_a_category_seen_once_is_known(values):
     assert_same_fit(*(emkit.fit(model, x, start=start, **STEPS) for x in data))
 
 
+def test_too_many_categories_are_refused_with_the_limit():
+    with pytest.raises(DataError, match="over 10,000 categories"):
+        emkit.fit(Mixture(families.Categorical(), 1), Batches(pieces(np.arange(10_001), 6000)))
+
+
 def test_distinct_rows_are_counted_over_all_the_batches():
     x = np.zeros(6000)
     x[[1001, 4321, 5555]] = 1, 3, 2

@@ -8,6 +8,8 @@ from numpy.random import Generator
 
 from emkit import tree
 from emkit.data import blocks
+from emkit.data.layout import UNSEEN
+from emkit.data.witnesses import TOO_MANY, Digest
 from emkit.errors import DataError
 from emkit.execution.large.census import Census
 from emkit.execution.large.inputs import source_of
@@ -70,7 +72,12 @@ class InParts(Problem):
         raise DataError(f"{purpose} needs all the data in memory. Load it, or take a sample of it.")
 
     def subsample(self, size: int) -> Problem:
-        return self.on(self.census.subsample(size, self.rng))
+        rows = self.census.subsample(size, self.rng)
+        try:
+            return self.on(rows)
+        except DataError:
+            self.total(lambda part, first: 0)  # so that a row has its number in the whole input
+            raise
 
     def total(self, function: Callable[[Problem, int], Any], add: Any = add_all) -> Any:
         bare, checked = self.holding(None), self._checked
@@ -79,7 +86,12 @@ class InParts(Problem):
         def visit(block: Any, first: int) -> Any:
             return function(bare.on(block.replace(checked=True) if checked else block), first)
 
-        result = self.source.fold(visit, add)
+        try:
+            result = self.source.fold(visit, add)
+        except DataError as error:
+            if isinstance(self.digest, Digest):  # its witnesses hold every category, up to a limit
+                error.args = (str(error).replace(UNSEEN, TOO_MANY),)
+            raise
         self._checked = self.source.tabular and self.source.is_fixed
         return result
 
