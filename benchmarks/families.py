@@ -1,13 +1,15 @@
-"""Milliseconds per EM iteration for each family, beside pomegranate and StepMix.
+"""Each family's EM iteration and other calls, beside pomegranate and StepMix.
 
-python -m benchmarks.families [small] [large] [--write]
+python -m benchmarks.families [small] [large] [calls] [--write]
 """
 
 import contextlib
 import sys
 import time
+import warnings
 
 import numpy as np
+import pandas as pd
 import torch
 from pomegranate import distributions
 from pomegranate.gmm import GeneralMixtureModel
@@ -20,6 +22,7 @@ from emkit import families
 
 K = 5
 SIZES = {"small": (1000, 50), "large": (500_000, 2)}  # rows, and iterations timed for a peer
+CALLS = ["fit", "predict", "predict, a frame", "predict_proba", "score", "sample"]
 
 
 def tables(n):
@@ -80,9 +83,11 @@ def pomegranate(spec, x, watch):
     parts = [kind(*values, check_data=False) for values in zip(*fields, strict=True)]
     model = GeneralMixtureModel(parts, tol=-np.inf, check_data=False)
     watch.after(model, "from_summaries")
-    model.fit(
-        torch.tensor(x).to(torch.int64 if kind is distributions.Categorical else torch.float32)
-    )
+    model.fit(tensor(kind, x))
+
+
+def tensor(kind, x):
+    return torch.tensor(x).to(torch.int64 if kind is distributions.Categorical else torch.float32)
 
 
 def stepmix(measurement, x, watch):
@@ -99,23 +104,73 @@ def per_iteration(fit, spec, x, steps):
     return 1e3 * np.median(np.diff(watch.times))
 
 
+def iterations(size):
+    n, steps = SIZES[size]
+    lines = []
+    for name, family, x, *specs in tables(n):
+        own = per_iteration(ours, family, x, 5 * steps)
+        peers = [
+            spec and per_iteration(peer, spec, x, steps)
+            for peer, spec in zip((pomegranate, stepmix), specs, strict=True)
+        ]
+        times = [f"{ms:.{3 + (ms > 999)}g}" if ms else "" for ms in (own, *peers)]
+        lines.append([name, x.shape[1], *times, f"{min(filter(None, peers)) / own:.1f}"])
+    header = ["Family", "Columns", "emkit", "pomegranate", "StepMix", "Times the faster peer"]
+    publish("families", size, header, lines, setting("pomegranate", "stepmix"))
+
+
+def timed(function, *arguments):
+    """The result, and the least CPU time of as many calls as fit in a tenth of a second."""
+    times = []
+    while sum(times) < 0.1:
+        began = time.process_time()
+        result = function(*arguments)
+        times.append(time.process_time() - began)
+    return result, min(times)
+
+
+def seconds(fit, x, score="score", read=lambda table: table):
+    """For each of `CALLS`. `fit` returns an object with the other methods."""
+    model, fitting = timed(lambda: fit(read(x)))
+    methods = [model.predict, model.predict, model.predict_proba, getattr(model, score)]
+    pairs = zip(methods, [x, pd.DataFrame(x), x, x], strict=True)
+    others = [timed(lambda f, table: f(read(table)), *pair)[1] for pair in pairs]
+    return np.array([fitting, *others, timed(model.sample, len(x))[1]])
+
+
+def speedups(family, x, spec, measurement):
+    """How many times faster each of `CALLS` is than the faster peer's."""
+    own = seconds(lambda x: emkit.fit(emkit.Mixture(family, K), x, rng=0, workers=1), x)
+    peers = []
+    if spec:
+        kind = spec[0]
+
+        def fit(x):
+            return GeneralMixtureModel([kind() for _ in range(K)], random_state=0).fit(x)
+
+        peers.append(seconds(fit, x, "log_probability", lambda x: tensor(kind, np.asarray(x))))
+    if measurement:
+        model = StepMix(K, measurement=measurement, verbose=0, progress_bar=0, random_state=0)
+        peers.append(seconds(model.fit, x))
+    return np.min(peers, 0) / own
+
+
+def calls():
+    lines = [
+        [name, f"{n:,}", *(f"{ratio:.1f}" for ratio in speedups(*case))]
+        for n in (700, 50_000)
+        for name, *case in tables(n)
+    ]
+    header = ["Family", "Rows", *CALLS]
+    publish("families", "calls", header, lines, setting("pomegranate", "stepmix"))
+
+
 def main():
     torch.set_num_threads(1)
     threadpool_limits(1)
-    for size in [size for size in SIZES if size in sys.argv] or SIZES:
-        n, steps = SIZES[size]
-        lines = []
-        for name, family, x, *specs in tables(n):
-            own = per_iteration(ours, family, x, 5 * steps)
-            peers = [
-                spec and per_iteration(peer, spec, x, steps)
-                for peer, spec in zip((pomegranate, stepmix), specs, strict=True)
-            ]
-            times = [f"{ms:.{3 + (ms > 999)}g}" if ms else "" for ms in (own, *peers)]
-            lines.append([name, x.shape[1], *times, f"{min(filter(None, peers)) / own:.1f}"])
-            print(*lines[-1], sep="\t", file=sys.stderr)
-        header = ["Family", "Columns", "emkit", "pomegranate", "StepMix", "Times the faster peer"]
-        publish("families", size, header, lines, setting("pomegranate", "stepmix"))
+    warnings.filterwarnings("ignore", module="stepmix")
+    for table in [name for name in sys.argv[1:] if name != "--write"] or [*SIZES, "calls"]:
+        calls() if table == "calls" else iterations(table)
 
 
 if __name__ == "__main__":

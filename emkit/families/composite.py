@@ -23,6 +23,10 @@ class Part(NamedTuple):
     components: slice
     path: str  # of its parameters
 
+    def size(self, k: int) -> int:
+        """How many of k components it has."""
+        return len(range(k)[self.components])
+
 
 class Ready(NamedTuple):
     parts: list[Any]
@@ -58,7 +62,7 @@ class Composite:
 
         def row_size(rows: Rows, k: int) -> int:
             parts = self._parts(rows.take(slice(0, 2)))
-            return k + sum(p.family.row_size(p.rows, len(range(k)[p.components])) for p in parts)
+            return k + sum(part.family.row_size(part.rows, part.size(k)) for part in parts)
 
         return row_size if self._all("row_size") else None
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from emkit.data import Rows
 from emkit.errors import DataError, MissingMethodError
-from emkit.families import options, support
+from emkit.families import support
 from emkit.families.composite import Composite, Part, draw
 from emkit.families.kernel import as_family
 from emkit.families.known import PointMass
@@ -20,7 +20,7 @@ from emkit.protocols import Array, Flaw
 type Mask = NDArray[np.bool_]
 
 
-@attrs.frozen(slots=False, repr=False)
+@attrs.frozen(slots=False)
 class Unlike(Composite):
     """Components from several families. The parameters are a tuple, with an entry for each.
 
@@ -31,22 +31,13 @@ class Unlike(Composite):
     Parameters
     ----------
     families : list
-    sizes : list of int, optional
-        The number of components of each family but the last, which has the rest. By default 1.
+        Each has one component, and the last has the rest. Repeat a family to give it more.
     """
 
-    families: tuple[Any, ...] = attrs.field(converter=tuple)
-    sizes: tuple[int, ...] | None = attrs.field(
-        default=None, converter=attrs.converters.optional(tuple)
-    )
+    families: tuple[Any, ...] = attrs.field(converter=tuple, validator=attrs.validators.min_len(1))
     exchangeable: ClassVar[bool] = False
-    __repr__ = options.brief
 
     def __attrs_post_init__(self) -> None:
-        sizes = self._sizes(0)[:-1]
-        whole = all(hasattr(size, "__index__") and size > 0 for size in sizes)
-        if not whole or len(sizes) != len(self.families) - 1:
-            raise ValueError("sizes must be a whole number from 1 for each family but the last.")
         for family in self._families:
             if self._atoms and not hasattr(family, "discrete"):
                 raise MissingMethodError(
@@ -66,14 +57,11 @@ class Unlike(Composite):
     def broadcasts(self) -> bool:
         return self._all("broadcasts") and not all(hasattr(f, "known") for f in self._families)
 
-    def _sizes(self, k: int) -> list[int]:
-        sizes = [1] * (len(self.families) - 1) if self.sizes is None else self.sizes
-        return [*sizes, k - sum(sizes)]
-
     @functools.cached_property
     def _slices(self) -> list[slice]:
-        starts = np.cumsum([0, *self._sizes(0)[:-1]]).tolist()
-        return list(map(slice, starts, [*starts[1:], None], strict=True))
+        """Each part's components."""
+        last = len(self.families) - 1
+        return [*(slice(i, i + 1) for i in range(last)), slice(last, None)]
 
     def _masks(self, rows: Rows) -> list[Mask]:
         """The rows that each part cannot produce. A density gives a point no probability."""
@@ -121,30 +109,27 @@ class Unlike(Composite):
         return tuple(frames)
 
     def init(self, rows: Rows, k: int) -> tuple[Any, ...]:
-        if (rest := self._sizes(k)[-1]) < 1:
-            raise DataError(f"k is {k}, but these families need {k - rest + 1} components or more.")
-        both = zip(self._parts(rows), self._sizes(k), strict=True)
-        return tuple(part.family.init(part.rows, size) for part, size in both)
+        if k < (least := len(self.families)):
+            raise DataError(f"k is {k}, but these families need {least} components or more.")
+        return tuple(part.family.init(part.rows, part.size(k)) for part in self._parts(rows))
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
         evaluated = [part.family.evaluate(part.rows, own) for part, own in self._zip(rows, params)]
-        parts, collects = zip(*evaluated, strict=True)
-        masks = rows.memo("masks", lambda r: [m if m.any() else None for m in self._masks(r)])
-        batch = max((part.shape[:-2] for part in parts), key=len)
-        log_density = np.empty((*batch, sum(part.shape[-2] for part in parts), len(rows)))
-        for part, own, mask in zip(parts, self._slices, masks, strict=True):
-            log_density[..., own, :] = part if mask is None else np.where(mask, -np.inf, part)
+        densities, collects = zip(*evaluated, strict=True)
+        masks = rows.memo("masks", self._masks)
+        batch = max((part.shape[:-2] for part in densities), key=len)
+        log_density = np.empty((*batch, sum(part.shape[-2] for part in densities), len(rows)))
+        for part, own, mask in zip(densities, self._slices, masks, strict=True):
+            log_density[..., own, :] = np.where(mask, -np.inf, part) if mask.any() else part
+        parts = list(zip(collects, self._slices, masks, strict=True))
+        return log_density, lambda resp: tuple(
+            collect(resp[..., own, :] * ~mask) for collect, own, mask in parts
+        )
 
-        def collect(resp: Array) -> tuple[Any, ...]:
-            return tuple(
-                part(np.ascontiguousarray(resp[..., own, :] * (1 if mask is None else ~mask)))
-                for part, own, mask in zip(collects, self._slices, masks, strict=True)
-            )
-
-        return log_density, collect
-
-    def known(self, k: int) -> Mask:
-        return np.repeat([hasattr(family, "known") for family in self._families], self._sizes(k))
+    def known(self, k: int) -> list[bool]:
+        """Which components have nothing to estimate, and so lose nothing by being empty."""
+        flags = [hasattr(family, "known") for family in self._families]
+        return flags + flags[-1:] * (k - len(flags))
 
     def flaws(self, stats: Any, params: Any) -> Iterator[Flaw]:
         """Each part's flaws, with `where` moved to that part's components."""
