@@ -20,6 +20,9 @@ from emkit.execution import Problem, Step
 from emkit.linalg import EPS
 from emkit.protocols import Array
 
+# A first change to a statistic, as a share of it. A larger one could ruin a variance that is a
+# small difference of raw moments, and an M-step that then keeps it would seem to ignore the change.
+TRIAL = 1e-6
 FINE = 64  # slopes are taken over this fraction of a step
 RANK, FAINT = 1e-5, 1e-10  # independence between moves that is surely, or perhaps, not rounding
 STUCK = 0.01  # a parameter that moves less than this share of its reach is on a boundary
@@ -134,7 +137,11 @@ class StatsChart:
             faint = min(faint, n_params - np.count_nonzero(self.reach[~inside]))
         free = pivots[: max(clear, faint) if allowed.trace() == len(moves) else clear]
         columns = []
-        for shares in (allowed @ np.linalg.pinv(moving[free], 1e-14)).T:
+        # Of mixtures that move the parameters alike, the one that changes the statistics by the
+        # least share is the nearest to linear.
+        ease = np.array([abs(self._flat[m.index]).max() / abs(m.change).max() for m in moves])
+        ease = ease.clip(1, 1e5)
+        for shares in (allowed * ease @ np.linalg.pinv(moving[free] * ease, 1e-15)).T:
             change = np.zeros_like(self._flat)
             for share, move in zip(shares, moves, strict=True):
                 change[move.index] += share * move.change
@@ -147,7 +154,7 @@ class StatsChart:
         again = functools.cache(lambda: tree.leaves(self.problem.e_step(self.params).stats))
         for place, leaf in enumerate(map(np.asarray, tree.leaves(self.stats))):
             index = np.arange(end, end := end + leaf.size).reshape(leaf.shape)
-            sizes = 1e-3 * np.where(leaf == 0, 1e-12, leaf).astype(float)
+            sizes = TRIAL * np.where(leaf == 0, 1e-9, leaf).astype(float)
             if leaf.size > 8 * len(self.centre) + 64:  # a value for each row, as a GLM keeps
                 # Leave the data itself alone: its products with the rest would bend the chart.
                 is_data = np.may_share_memory(leaf, again()[place])

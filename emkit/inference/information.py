@@ -19,6 +19,8 @@ from emkit.execution import Problem
 from emkit.inference.chart import StatsChart
 from emkit.protocols import Array
 
+ROUGH = 1e-4  # nats of rounding in Q, beyond which its differences have too few digits
+AMPLE = 0.1  # a share of the information that no ridge has: if it is in doubt, so is all else
 UNEVEN = (
     "The likelihood is too uneven near this fit to be differentiated. Use emkit.bootstrap; or, if "
     "the model is your own, try emkit.check_model, and centre columns that lie far from zero."
@@ -83,6 +85,8 @@ class Stencil:
 
 
 def information(chart: StatsChart, n_params: int | None) -> Information:
+    if chart.noise > ROUGH:
+        raise DegenerateError(UNEVEN)
     basis = chart.basis(n_params)
     if not basis.size:
         return Information(np.empty((len(chart.centre), 0)), np.empty(0), np.empty(0), basis)
@@ -110,6 +114,8 @@ def information(chart: StatsChart, n_params: int | None) -> Information:
     asymmetry = 3 * np.linalg.norm((observed - observed.T) @ rotation, axis=0)
     truncation = 4 * np.linalg.norm((coarse - fine) @ rotation, axis=0) ** 2
     doubt = rounding + asymmetry + truncation + 10 * _gradient(chart) + abs(slopes[-1])
+    if ((shares > AMPLE) & (shares <= doubt)).any():
+        raise DegenerateError(UNEVEN)
     return Information(slopes[:-1], shares, finite(doubt), basis @ whiten @ rotation)
 
 

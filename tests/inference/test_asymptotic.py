@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, norm, poisson
 
 import emkit
 from emkit import GaussianMixture, Mixture, Rows, standard_errors, summary, tree
-from emkit.families import Poisson
+from emkit.families import LinearRegression, Poisson
 from examples import random_intercept
 from tests.inference import plugins, zoo
 from tests.reference import FAITHFUL, cases, matrix
@@ -53,6 +53,34 @@ def test_errors_match_numderiv_in_any_units(power, shift):
     errors = tree.flatten(standard_errors(fitted(GaussianMixture(2), (WAITING + shift) * scale)))
     units = scale ** np.array([0, 1, 1, 2, 2])
     np.testing.assert_allclose(errors[1:] / units, EXPECTED["waiting_k2_V"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("gap", [50, 200, 1e4])
+def test_far_apart_clusters_have_the_errors_of_separate_samples(gap):
+    labels = np.arange(80) % 2
+    x = np.random.default_rng(0).standard_t(4, (80, 3)) + gap * labels[:, None]
+    result = summary(fitted(GaussianMixture(2), x, start=emkit.starts.Partition(labels)))
+    assert result.rank == 19
+    expected = [x[labels == j].std(0) / np.sqrt(40) for j in (0, 1)]
+    np.testing.assert_allclose(result.standard_errors.components.means, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("gap", [200, 500])
+def test_far_apart_lines_have_the_errors_of_least_squares(gap):
+    rng, labels = np.random.default_rng(0), np.arange(80) % 2
+    y, t = rng.normal(size=80) + gap * labels, rng.normal(size=80)
+    model = Mixture(LinearRegression(equal_variance=True), 2)
+    fit = fitted(model, Rows(y, covariates=t), start=emkit.starts.Partition(labels))
+    for j, errors in enumerate(standard_errors(fit).components.coefs):
+        design = np.vander(t[labels == j], 2, increasing=True)
+        expected = fit.params.components.sds[j] * np.diag(np.linalg.inv(design.T @ design)) ** 0.5
+        np.testing.assert_allclose(errors, expected, rtol=1e-4)
+
+
+def test_a_likelihood_lost_in_rounding_is_refused_and_not_put_on_a_boundary():
+    x = np.random.default_rng(0).poisson(np.repeat([1e13, 3e13], 20))
+    with pytest.raises(emkit.DegenerateError, match="too uneven"):
+        summary(fitted(Mixture(Poisson(), 2), x))
 
 
 def test_tied_variances_share_one_error():
