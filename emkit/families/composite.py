@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from emkit.data import Rows
 from emkit.families import support
@@ -19,7 +20,7 @@ from emkit.protocols import Array, Flaw, require
 class Part(NamedTuple):
     family: Any
     rows: Rows  # as it sees them
-    columns: list[int]
+    columns: NDArray[np.intp]
     components: slice
     path: str  # of its parameters
 
@@ -72,7 +73,7 @@ class Composite:
 
     def redundant(self, rows: Rows) -> dict[int, str]:
         return {
-            part.columns[j]: reason
+            int(part.columns[j]): reason
             for part in self._parts(rows)
             for j, reason in ask(part.family, "redundant", {}, part.rows).items()
         }

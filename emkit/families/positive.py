@@ -148,8 +148,8 @@ class Gamma(Cellwise):
             slope = shapes * (zeta(2, shapes) - free_rates / (shapes + extra))
             step = (np.log(rates) + mean_log - digamma(shapes)) / slope * free_shapes
             shapes, previous = np.minimum(shapes * np.exp(step.clip(-2, 2)), MAX_SHAPE), shapes
-            if not (abs(shapes / previous - 1) > 1e-7 + 1e-13 * shapes).any():
-                break
+            if not (abs(shapes / previous - 1) > 3e-5 + 1e-13 * shapes).any():
+                break  # the error left is under the square of that
         return GammaParams(shapes, best_rates(size * shapes + 1e-300, total, self.prior))
 
     def flaws(self, stats: Sums, params: GammaParams) -> Iterator[Flaw]:

@@ -13,7 +13,7 @@ from emkit import tree
 from emkit.data import Rows
 from emkit.errors import DataError
 from emkit.families import support
-from emkit.families.composite import Composite, Part, draw
+from emkit.families.composite import Composite, Part, Ready, draw
 from emkit.families.kernel import as_family
 from emkit.protocols import Array
 
@@ -104,8 +104,8 @@ class Product(Composite):
         frame = rows.frame or {key: (place, None) for key, place in self._places(rows).items()}
         parts = []
         for key, (place, own) in frame.items():
-            view = rows.select(place).replace(frame=own)
-            parts.append(Part(self._by_key[key], view, [*place], slice(None), f"parts.{key}"))
+            view, columns = rows.select(place).replace(frame=own), np.array(place)
+            parts.append(Part(self._by_key[key], view, columns, slice(None), f"parts.{key}"))
         return parts
 
     def _pairs(self, params: ProductParams) -> list[tuple[Any, Any]]:
@@ -125,11 +125,13 @@ class Product(Composite):
         places = tuple(place for place, _ in rows.frame.values())
         return ProductParams(dict(zip(rows.frame, own, strict=True)), places)
 
+    def coarsen(self, rows: Rows, ready: Ready) -> Ready:
+        both = self._zip(rows, ready)
+        return Ready([support.ask(p.family, "coarsen", own, p.rows, own) for p, own in both])
+
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
         evaluated = [part.family.evaluate(part.rows, own) for part, own in self._zip(rows, params)]
-        log_density = evaluated[0][0]
-        for other, _ in evaluated[1:]:
-            log_density += other
+        log_density = functools.reduce(np.add, (part for part, _ in evaluated))
         return log_density, lambda resp: tuple(collect(resp) for _, collect in evaluated)
 
     def points(self, rows: Rows) -> Array:

@@ -74,7 +74,7 @@ class Unlike(Composite):
 
     def _parts(self, rows: Rows) -> list[Part]:
         """A part sees a cell outside its support as missing."""
-        parts, columns = [], [*range(len(rows.columns))]
+        parts, columns = [], np.arange(len(rows.columns))
         for i, (family, own) in enumerate(zip(self._families, self._slices, strict=True)):
             outside = support.ask(family, "outside", np.False_, rows)
             x = np.where(outside, np.nan, rows.x) if outside.any() else rows.x

@@ -92,6 +92,14 @@ def test_a_batch_steps_as_its_members_do(name):
         np.testing.assert_allclose(tree.flatten(stepped), tree.flatten(model.m_step(own, params)))
 
 
+def test_a_batch_in_single_precision_ranks_as_its_members_do(name):
+    fit = fitted(name)
+    problem, resp = fit.problem(), np.random.default_rng(0).dirichlet([1, 1], (3, N)).mT
+    batch = fit.model.from_resp(problem.data, resp)
+    expected = [TABLE[name].loglik(tree.take(batch, i)) for i in range(3)]
+    np.testing.assert_allclose(problem.e_step(batch, batch=3).loglik, expected, atol=0.01)
+
+
 def test_weights_equal_repeated_rows_in_many_chunks(name, monkeypatch):
     monkeypatch.setattr("emkit.models.components.CHUNK_CELLS", 1000)
     row, start, weights = TABLE[name], fitted(name).params, 1 + np.arange(N) % 4
