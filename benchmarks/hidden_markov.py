@@ -6,6 +6,7 @@ import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from hmmlearn import hmm
 
 import emkit
@@ -82,6 +83,8 @@ def long():
 def short():
     lengths = np.random.default_rng(0).integers(5, 36, 5000).tolist()
     rows = [time_iterations("5,000 sequences of 5 to 35", k, lengths, 5) for k in (2, 4, 8)]
+    lengths = np.random.default_rng(0).integers(20, 81, 2000).tolist()
+    rows += [time_iterations("2,000 sequences of 20 to 80", 8, lengths, 5)]
     rows += [time_iterations("2,000 sequences of 50", k, [50] * 2000, 5) for k in (4, 8)]
     rows += [time_iterations("300 steps", k, [300], 200) for k in (2, 4, 8, 16)]
     rows += [time_iterations(f"{n:,} steps", 4, [n], 20) for n in (3000, 10_000, 100_000)]
@@ -100,6 +103,35 @@ def viterbi():
         ours, theirs = (best_time(lambda m=m, x=x: m.predict(x)) for m in (fit, other))
         rows.append([label, k, f"{1e3 * ours:.1f}", f"{1e3 * theirs:.1f}", f"{theirs / ours:.1f}"])
     publish(PAGE, "viterbi", ["data", "k", "emkit, ms", "hmmlearn, ms", "speed-up"], rows)
+
+
+def call_pairs(k, lengths):
+    """For each call, our function and hmmlearn's."""
+    x = simulate(k, sum(lengths), np.random.default_rng(1))
+    model, start, peer = rivals(k)
+    fit, other = emkit.fit(model, x[:9999], start=start, tol=0, max_iter=0), peer(1)
+
+    def pair(name, data):
+        ours, theirs = getattr(fit, name), getattr(other, name)
+        return lambda: ours(emkit.Sequences(data, lengths=lengths)), lambda: theirs(data, lengths)
+
+    for name in "predict", "predict_proba", "score":
+        yield f"`{name}`", *pair(name, x)
+    yield "`score`, a frame", *pair("score", pd.DataFrame(x))
+    n = min(len(x), 5000)
+    yield "`sample`, up to 5,000 steps", lambda: fit.sample(n), lambda: other.sample(n)
+
+
+def calls():
+    shapes = {"250 steps": (3, [250]), "400,000 steps": (5, [400_000])}
+    shapes["1,500 sequences of 10 to 70"] = 6, np.random.default_rng(1).integers(10, 71, 1500)
+    header, rows = ["call"], {}
+    for name, (k, lengths) in shapes.items():
+        header += [f"{name}, k = {k}: ms", "speed-up"]
+        for label, *pair in call_pairs(k, lengths):
+            ours, theirs = (best_time(call, 30 if sum(lengths) < 1000 else 3) for call in pair)
+            rows.setdefault(label, []).extend([f"{1e3 * ours:.3g}", f"{theirs / ours:.2g}"])
+    publish(PAGE, "calls", header, [[label, *cells] for label, cells in rows.items()])
 
 
 def best_of_30(family, k, x):
@@ -146,6 +178,6 @@ def search():
 if __name__ == "__main__":
     logging.disable()  # hmmlearn logs every step that rounding lowers
     warnings.filterwarnings("ignore", module="hmmlearn|sklearn")
-    tables = [long, short, viterbi, search]
+    tables = [long, short, viterbi, calls, search]
     for table in [table for table in tables if table.__name__ in sys.argv] or tables:
         table()

@@ -1,6 +1,6 @@
-"""Factor analysis beside scikit-learn, and state-space models beside pykalman.
+"""Factor analysis and state-space models, beside scikit-learn, pykalman and statsmodels.
 
-python -m benchmarks.linear_models [factors] [kalman] [boundary] [--write]
+python -m benchmarks.linear_models [table ...] [--write]
 """
 
 import functools
@@ -10,9 +10,11 @@ import warnings
 from time import process_time
 
 import numpy as np
+import pandas as pd
 from pykalman import KalmanFilter
 from sklearn.datasets import load_diabetes, load_iris
 from sklearn.decomposition import FactorAnalysis
+from statsmodels.tsa.api import DynamicFactor, UnobservedComponents
 from threadpoolctl import threadpool_limits
 
 import emkit
@@ -63,8 +65,9 @@ def factors():
         (400, 4000, 10, 10),
         (1000, 20, 5, 3),
         (1000, 20, 3, 5),
+        (2000, 200, 5, 7),
     ]:
-        x, repeat = table(n, d, q), 15 if n * d < 1e6 else 1
+        x, repeat = table(n, d, q), 15 if n * d < 1e5 else 1
         ours = functools.partial(
             emkit.fit, emkit.FactorAnalysis(fitted), x, rng=0, workers=1, warn=False
         )
@@ -83,6 +86,76 @@ def factors():
     header = ["rows x columns", "true q", "fitted q", "emkit, ms", "scikit-learn, ms"]
     header += ['with `svd_method="lapack"`, ms', "emkit is higher by, nats"]
     publish(PAGE, "factors", header, rows, setting("scikit-learn"))
+
+
+def compare(name, cases, peer):
+    """A table from {case: {call: (ours, theirs)}}."""
+    rows = {}
+    for pairs in cases.values():
+        for call, pair in pairs.items():
+            ours, theirs = (cpu_time(function, 1 if "fit" in call else 9) for function in pair)
+            rows.setdefault(call, []).extend([f"{1e3 * ours:.3g}", f"{theirs / ours:.2g}"])
+    header = [cell for case in cases for cell in (f"{case}: ms", "speed-up")]
+    publish(
+        PAGE, name, ["call", *header], [[c, *cells] for c, cells in rows.items()], setting(peer)
+    )
+
+
+def factor_calls():
+    def pairs(n, d, q):
+        x = table(n, d, q)
+        fit, peer = emkit.fit(emkit.FactorAnalysis(q), x, workers=1), FactorAnalysis(q).fit(x)
+        frame, normal = pd.DataFrame(x), np.random.default_rng(0).multivariate_normal
+        return {
+            "`predict`": (lambda: fit.predict(x), lambda: peer.transform(x)),
+            "`predict`, a frame": (lambda: fit.predict(frame), lambda: peer.transform(frame)),
+            "`score`": (lambda: fit.score(x), lambda: peer.score(x)),
+            "`sample`": (
+                lambda: fit.sample(n),
+                lambda: normal(peer.mean_, peer.get_covariance(), n),
+            ),
+        }
+
+    shapes = [(300, 12, 2), (50_000, 40, 6)]
+    cases = {f"{n:,} x {d}, q = {q}": pairs(n, d, q) for n, d, q in shapes}
+    compare("factor_calls", cases, "scikit-learn")
+
+
+def state_space_calls():
+    def pairs(model, y, peer):
+        def ours():
+            return emkit.fit(model, y, rng=0, workers=1)
+
+        def theirs():
+            return peer(y).fit(disp=False, maxiter=500, cov_type="none")
+
+        def smoothed():
+            return peer(y).smooth(other.params, cov_type="none")
+
+        fit, other = ours(), theirs()
+        return {
+            "the default fit": (ours, theirs),
+            "`score`": (lambda: fit.score(y), lambda: peer(y).loglike(other.params)),
+            "`smooth`": (lambda: fit.smooth(y), smoothed),
+            "`impute`": (lambda: fit.impute(y), smoothed),
+            "`forecast`, 20 steps": (
+                lambda: fit.forecast(20, y),
+                lambda: peer(y).filter(other.params, cov_type="none").get_forecast(20),
+            ),
+            "`sample`": (lambda: fit.sample(len(y)), lambda: other.simulate(len(y))),
+        }
+
+    prior = {"initial_mean": 0, "initial_covariance": 1e6}
+    level = emkit.LinearStateSpace(1, fixed={"transition": 1, "observation": 1, **prior})
+    cases, rng = {}, np.random.default_rng(0)
+    for n in 150, 20_000:
+        y = 0.3 * rng.normal(size=n).cumsum() + rng.normal(size=n)
+        cases[f"local level, {n:,} steps"] = pairs(
+            level, y, lambda y: UnobservedComponents(y, "llevel")
+        )
+    model, y = emkit.LinearStateSpace(2, noise="diag"), series(300, 2, 5, 0.1)[0]
+    cases["300 x 5 with gaps, k = 2"] = pairs(model, y, lambda y: DynamicFactor(y, 2, 1))
+    compare("state_space_calls", cases, "statsmodels")
 
 
 def kalman():
@@ -140,8 +213,8 @@ def boundary():
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", module="sklearn")
-    tables = [factors, kalman, boundary]
+    warnings.filterwarnings("ignore", module="sklearn|statsmodels")
+    tables = [factors, factor_calls, kalman, state_space_calls, boundary]
     for run in [t for t in tables if t.__name__ in sys.argv] or tables:
         with threadpool_limits(1):
             run()

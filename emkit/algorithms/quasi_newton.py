@@ -11,6 +11,7 @@ from emkit.algorithms.extrapolation import is_done
 from emkit.execution import Limits, Problem, Step
 from emkit.protocols import Array, require
 
+MEMORY = 60  # recent steps, from which the curvature is estimated
 LONGEST_LEG = 400
 TRIES = 12  # step lengths, before a direction is given up
 
@@ -24,14 +25,7 @@ class QuasiNewton:
     helps little; to a chart in standard deviations that maximum is an ordinary one.
 
     Every step ascends. Plain EM steps come between the legs, and only they can end a run.
-
-    Parameters
-    ----------
-    memory : int
-        The number of recent steps from which the curvature is estimated.
     """
-
-    memory: int = 60
 
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
         chart_at = require(problem.model, "chart", "QuasiNewton")
@@ -54,7 +48,7 @@ class QuasiNewton:
     ) -> Iterator[Step]:
         u = np.zeros(chart.size)
         gradient = chart.gradient(step.stats, u)
-        pairs: deque[tuple[Array, Array, float]] = deque(maxlen=self.memory)
+        pairs: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
         stretch = 1.0
         for _ in range(length):
             direction = stretch * _direction(gradient, pairs)

@@ -102,12 +102,7 @@ def _forward(bands: Array, ahead: Array) -> list[tuple[int, float]]:
 
 def _solve(bands: Array, values: Array, transposed: int) -> None:
     # The flags, by position for speed: lower, transposed, unit diagonal, in place.
-    _dtbsv()(bands.shape[1] - 1, bands.T, values.ravel(), 1, 0, 1, transposed, 1, 1)
-
-
-@functools.cache
-def _dtbsv() -> Any:
-    return dtbsv
+    dtbsv(bands.shape[1] - 1, bands.T, values.ravel(), 1, 0, 1, transposed, 1, 1)
 
 
 _ones = functools.cache(np.ones)
