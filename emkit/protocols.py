@@ -129,11 +129,16 @@ class Extras(Protocol):
     def flaws(self, stats: Any, params: Any) -> Iterable[Flaw]:
         """What is wrong with `params`, whose E-step gave `stats`."""
 
+    def twins(self, stats: Any, params: Any, nats: float) -> NDArray[np.bool_]:
+        """The components that another could replace, at a cost to Q of under `nats`. The runner
+        then checks that the stop is no saddle."""
+
     def is_collapsing(self, stats: Any, params: Any) -> bool:
         """Whether a step that fails from here does so by collapse, and not by a mistake."""
 
     def score_rows(self, data: Any, params: Any) -> Array:
-        """Each of some `Rows`' log-likelihood. A search of large data then finds rare groups."""
+        """Each of some `Rows`' log-likelihood. A search of large data then finds rare groups,
+        and `Fit.score` spares the statistics."""
 
     def rounding(self, stats: Any, params: Any) -> float:
         """The log-likelihood's rounding error, where ill conditioning makes it unusually large."""
@@ -175,6 +180,12 @@ class Extras(Protocol):
     def predict(self, data: Any, params: Any) -> Any: ...
 
     def predict_proba(self, data: Any, params: Any) -> Any: ...
+
+    def impute(self, data: Any, params: Any) -> Any: ...
+
+    def smooth(self, data: Any, params: Any) -> Any: ...
+
+    def forecast(self, data: Any, params: Any, steps: int) -> Any: ...
 
     def sample(self, params: Any, n: int, rng: Generator) -> Any:
         """Simulate: the data, and the latent variables behind them."""

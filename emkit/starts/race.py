@@ -64,7 +64,7 @@ class Race:
         if severity.min(initial=1):
             return False
         i = np.lexsort((-objective, severity))[0]
-        heading_there = objective + 5 * gain > objective[i] - 0.5
+        heading_there = (objective + 5 * gain > objective[i] - 0.5) & (severity == 0)
         self.field = scouts.take([i])
         self.field.standing.hits[:] = hits = heading_there.sum() if gain[i] < 2 * SETTLED else 1
         return bool(hits >= self._hits_needed(problem, scouts[i]))
@@ -90,10 +90,8 @@ class Race:
         for heat in range(1, most + 4 * MATURE):
             self.field = self.field.advance(problem, steps, best)
             if heat <= MATURE and best == -np.inf and len(self.field) > LEADERS:
-                standing = self.field.standing
-                self.reserve.insert(
-                    0, self.field[np.lexsort((standing.gain, standing.severity))[0]]
-                )
+                calmest = np.lexsort((self.field.standing.gain, self.field.standing.severity))[0]
+                self.reserve.insert(0, self.field[calmest])
             n_leaders = self._cull()
             objective, gain, severity, age, hits, _ = self.field.standing
             problem.record.leader = self.field[0]

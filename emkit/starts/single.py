@@ -16,7 +16,10 @@ from emkit.protocols import Points, require
 from emkit.starts.large import from_all_labels
 from emkit.starts.protocol import Seed
 
-SUBSAMPLE = 20_000  # rows enough for any start
+
+def sample_of(problem: Problem) -> Problem:
+    """Rows enough for any start."""
+    return problem.subsample(max(8000, 400 * getattr(problem.model, "k", 1)))
 
 
 def points_of(problem: Problem) -> Points:
@@ -72,7 +75,7 @@ class KMeans:
     max_iter: int = 30
 
     def propose(self, problem: Problem) -> Iterator[Any]:
-        problem = problem.subsample(SUBSAMPLE)
+        problem = sample_of(problem)
         points = points_of(problem)
         centres = seed_centres(points, problem.model.k, problem.rng)
         yield from_labels(problem, lloyd(points, centres, self.max_iter))
@@ -83,7 +86,7 @@ class RandomPoints:
     """k distinct random rows as centres, with every row given to the nearest."""
 
     def propose(self, problem: Problem) -> Iterator[Any]:
-        problem = problem.subsample(SUBSAMPLE)
+        problem = sample_of(problem)
         points = points_of(problem)
         centres = seed_centres(points, problem.model.k, problem.rng, tries=0)
         yield from_labels(problem, nearest(points.z, centres))
@@ -94,7 +97,7 @@ class RandomPartition:
     """Rows dealt out to the components at random. All then start close to the overall fit."""
 
     def propose(self, problem: Problem) -> Iterator[Any]:
-        problem = problem.subsample(SUBSAMPLE)
+        problem = sample_of(problem)
         n = len(points_of(problem).z)
         yield from_labels(problem, problem.rng.permutation(n) % problem.model.k)
 
