@@ -54,7 +54,7 @@ def errors():
 
 
 def mixtures(path):
-    for n, d, k, n_replicates in [(300, 2, 2, 999), (2000, 4, 3, 200), (50_000, 3, 3, 20)]:
+    for n, d, k, n_replicates in [(300, 2, 2, 999), (2000, 4, 3, 200), (50_000, 3, 3, 100)]:
         x, shape = simulated(n, d, k), f"{n:,} x {d}, k = {k}"
         fit = emkit.fit(emkit.GaussianMixture(k), x, rng=0, workers=1)
         ours = seconds(emkit.bootstrap, fit, n_replicates=n_replicates, rng=0)
