@@ -158,7 +158,7 @@ def speedups(family, x, spec, measurement):
 def calls():
     lines = [
         [name, f"{n:,}", *(f"{ratio:.1f}" for ratio in speedups(*case))]
-        for n in (700, 50_000)
+        for n in (700, 20_000)
         for name, *case in tables(n)
     ]
     header = ["Family", "Rows", *CALLS]

@@ -103,7 +103,7 @@ class Categorical(Shares):
         logs, slots = params if isinstance(params, _Ready) else self.precompute(rows, params)
         leading, dense = logs.shape[:-1], logs.shape[-1] <= DENSE * len(rows.frame)
         if dense:
-            marks = remembered(rows, _bits, logs.dtype)
+            (marks,) = remembered(rows, lambda rows: [_bits(rows)], logs.dtype)
             log_density = project(logs, marks)
         else:
             marks = rows.memo("sparse", _sparse)

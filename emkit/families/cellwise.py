@@ -87,8 +87,8 @@ class Cellwise:
         rows.refuse(self.outside(rows), self.support)
 
     def init(self, rows: Rows, k: int) -> Any:
-        sums = self._table(rows.thinned(2048)).sum(1, float)
-        stats = self._unfold(rows, np.tile(sums, (k, 1)))
+        sample = rows.thinned(2048)
+        stats = self._collect(sample, remembered(sample, self._blocks), np.ones((k, len(sample))))
         check_shapes(self.prior, next(iter(stats)))
         return self.m_step(stats, None)
 
@@ -103,8 +103,8 @@ class Cellwise:
 
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Sums]]:
         natural, params = params if isinstance(params, _Ready) else self.precompute(rows, params)
-        table, d = remembered(rows, self._table, natural.dtype), rows.x.shape[1]
-        if len(table) < natural.shape[-1]:  # the columns share one size
+        blocks, d = remembered(rows, self._blocks, natural.dtype), rows.x.shape[1]
+        if sum(map(len, blocks)) < natural.shape[-1]:  # the columns share one size
             shared = natural[..., :d].sum(-1, keepdims=True)
             natural = np.concatenate([shared, natural[..., d:]], -1)
         if natural.ndim == 2 and self.cancels(rows, params):  # a batch is only ranked
@@ -112,10 +112,13 @@ class Cellwise:
             cells = (self.log_density(rows.x, self.size(rows), one) for one in each)
             log_density = np.array([part.sum(1, where=~np.isnan(rows.x)) for part in cells])
         else:
-            log_density = project(natural, table)
+            end = len(blocks[0])
+            log_density = project(natural[..., :end], blocks[0])
+            for block in blocks[1:]:
+                log_density += project(natural[..., end : (end := end + len(block))], block)
             if hasattr(self, "log_base"):
                 log_density += rows.memo("log_base", self._log_base)
-        return log_density, lambda resp: self._unfold(rows, weighted_sums(resp, table))
+        return log_density, lambda resp: self._collect(rows, blocks, resp)
 
     def m_step(self, stats: Sums, params: Any) -> Any:
         return self.admit(self.estimate(stats, params))
@@ -159,25 +162,31 @@ class Cellwise:
         *leading, _, d = stats.values.shape
         return self._natural(params, d) * stats.values.reshape(*leading, -1)
 
-    def _table(self, rows: Rows) -> NDArray[Any]:
-        """The sizes above the features, with a column for each row."""
+    def _blocks(self, rows: Rows) -> list[NDArray[Any]]:
+        """The sizes, then each feature, with a column for each row.
+
+        They are joined if they can be remembered, which small counts may be as bytes.
+        """
         size, features = self.size(rows), self.features(rows.x)
         if rows.has_blanks:
             seen = ~np.isnan(rows.x)
             size, features = size * seen, [np.where(seen, feature, 0.0) for feature in features]
-        table = np.hstack([size, *features]).T
-        if rows.can_remember(table.nbytes) or not rows.can_remember(table.size):
-            return table
-        # Too many numbers to remember as floats. Small counts fit as bytes.
-        small = table.astype(np.uint8) if getattr(self, "discrete", False) else table
-        return small if np.array_equal(small, table) else table
+        blocks = [size.T, *(feature.T for feature in features)]
+        cells = sum(block.size for block in blocks)
+        if rows.can_remember(8 * cells):
+            return [np.vstack(blocks)]
+        if rows.can_remember(cells) and getattr(self, "discrete", False):
+            small = [block.astype(np.uint8) for block in blocks]
+            if all(map(np.array_equal, small, blocks, strict=True)):
+                return [np.vstack(small)]
+        return blocks
 
-    def _unfold(self, rows: Rows, sums: Array) -> Sums:
-        """The sums of `_table`, with a size for each column."""
-        sums, d = sums.astype(float, copy=False), rows.x.shape[1]
-        if sums.shape[-1] % d:
-            sums = np.concatenate([sums[..., :1].repeat(d - 1, -1), sums], -1)
-        return Sums(sums.reshape(*sums.shape[:-1], -1, d), rows.frame)
+    def _collect(self, rows: Rows, blocks: list[Array], resp: Array) -> Sums:
+        sums, d = [weighted_sums(resp, block) for block in blocks], rows.x.shape[1]
+        if sum(map(len, blocks)) % d:  # each column gets a copy of the size that they share
+            sums.insert(0, sums[0][..., :1].repeat(d - 1, -1))
+        values = np.concatenate(sums, -1, dtype=float)
+        return Sums(values.reshape(*resp.shape[:-1], -1, d), rows.frame)
 
     def _log_base(self, rows: Rows) -> Array:
         seen = ~np.isnan(rows.x)
@@ -186,9 +195,13 @@ class Cellwise:
         return total
 
 
-def remembered(rows: Rows, build: Callable[[Rows], NDArray[Any]], dtype: Any) -> Array:
-    """`build(rows)` in `dtype`. If that is too large to remember, its own type may not be."""
-    return rows.memo(dtype.char, lambda rows: rows.memo("table", build).astype(dtype, copy=False))
+def remembered(rows: Rows, build: Callable[[Rows], list[Any]], dtype: Any = float) -> list[Array]:
+    """The arrays `build(rows)` in `dtype`. If too large to keep so, they may fit as they are."""
+
+    def convert(rows: Rows) -> list[Array]:
+        return [block.astype(dtype, copy=False) for block in rows.memo("blocks", build)]
+
+    return rows.memo(np.dtype(dtype).char, convert)
 
 
 def by_row(params: Any, labels: NDArray[np.intp]) -> Any:
