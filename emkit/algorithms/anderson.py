@@ -7,8 +7,12 @@ import attrs
 import numpy as np
 from attrs import validators
 
+from emkit import tree
 from emkit.algorithms.extrapolation import Point, accelerate, combine, q_table
 from emkit.execution import Limits, Problem, Step
+
+FIRST, GROWTH = 4, 4  # the moves remembered at first, and the steps that earn one more
+CELLS = 40_000  # in all the moves together: with more, a jump could cost more than a pass
 
 
 @attrs.frozen
@@ -16,22 +20,28 @@ class Anderson:
     """EM with Anderson (1965) acceleration, safeguarded so that the objective never falls.
 
     By Fisher's identity, the change that one EM step makes to the statistics is the objective's
-    gradient. The last `memory` moves therefore give a quadratic model of the objective on their
+    gradient. The last few moves therefore give a quadratic model of the objective on their
     span. Each jump is a Newton step on that model, within a trust region, and then an EM step.
     It takes one pass.
+
+    Parameters
+    ----------
+    memory : int
+        The most moves to use. A run begins with four, and takes more as it proves slow: old moves
+        mislead while the fit is far away, but near the end each slow direction needs one.
     """
 
-    memory: int = attrs.field(default=4, validator=[validators.instance_of(int), validators.ge(1)])
+    memory: int = attrs.field(default=16, validator=[validators.instance_of(int), validators.ge(1)])
 
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
-        return accelerate(problem, params, limits, _Secants(problem.model, self.memory + 1))
+        return accelerate(problem, params, limits, _Secants(problem.model, self.memory))
 
 
 class _Secants:
     settling = 0
 
-    def __init__(self, model: Any, size: int):
-        self.model, self.size = model, size
+    def __init__(self, model: Any, memory: int):
+        self.model, self.memory, self.age = model, memory, 0
         self.radius = self.length = 0.0  # of the trust region, and of the last jump
         self.forget()
 
@@ -41,7 +51,11 @@ class _Secants:
 
     def see(self, point: Point, jump: bool) -> None:
         self.points.append(point)
-        if len(self.points) > self.size:
+        if not self.age:
+            size = tree.flatten(point.after).size
+            self.memory = min(self.memory, max(min(size, CELLS // max(size, 1)), FIRST))
+        self.age += 1
+        if len(self.points) > 1 + min(max(self.age // GROWTH, FIRST), self.memory):
             self.points, self.q = self.points[1:], self.q[1:, :, 1:]
 
     def judge(self, accepted: bool) -> None:
