@@ -37,8 +37,9 @@ class StateSpaceChart:
 class _EquationChart:
     """coefficients = origin + left U right, and covariance = rest + R R' with R = root + axes V.
 
-    U and V are scaled to about one standard error a unit. `sizes`, the mean squares of the
-    equation's targets, keep that finite for a state that is never seen.
+    U and V are scaled to about one standard error a unit. A state that is never seen has none,
+    and would drift until rounding swamped the others; so a unit is at most a few times the root of
+    `sizes`, the mean squares of the equation's targets.
     """
 
     def __init__(self, equation: Equation, evidence: Evidence, values: Values, sizes: Array):
@@ -46,7 +47,7 @@ class _EquationChart:
         self.free = equation.free & (linalg.diagonal(evidence.moments) > 0)
         n, loose = max(evidence.n, 1), equation.loose & (evidence.n > 0)
         variances = linalg.diagonal(noise)
-        precision = evidence.precision / n + np.diag(1e-8 / np.where(sizes > 0, sizes, 1))
+        precision = evidence.precision / n + np.diag(0.1 / np.where(sizes > 0, sizes, 1))
         self.left = _inverse_root(precision)
         self.right = _inverse_root(evidence.moments[np.ix_(self.free, self.free)]).T
 

@@ -130,6 +130,18 @@ def test_an_autoregression_seen_without_noise_does_not_collapse(pieces):
     assert fit.loglik == pytest.approx(norm.logpdf(shocks).sum() + 5, abs=5)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_states_that_no_output_shows_do_not_run_away(seed):
+    # Three states with the same dynamics act as one, so the likelihood is flat in the other two.
+    rng = np.random.default_rng(seed)
+    y = lfilter([1], [1, -0.9], rng.normal(size=64)) + 0.3 * rng.normal(size=64)
+    model = LinearStateSpace(3, fixed={"transition": 0.9})
+    fit = emkit.fit(model, y, start=emkit.starts.Init(), rng=seed)
+    assert fit.converged
+    assert fit.params.transition_covariance.max() < 1000
+    assert fit.loglik == pytest.approx(Joint(y[:, None], fit.params).loglik, abs=1e-9)
+
+
 def test_a_trend_is_followed_in_few_steps():
     y = np.arange(80.0) + np.random.default_rng(6).normal(size=80)
     fit = emkit.fit(LinearStateSpace(1), y, start=ONCE, max_iter=200)
