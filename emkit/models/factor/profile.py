@@ -18,6 +18,7 @@ from emkit.models.factor.spectral import Axes, Spectrum
 from emkit.protocols import Array
 
 LEAST = 1e-8  # a smaller share would drown the lesser eigenvalues in rounding
+TRIAL, STEPS = 5, 40  # steps for a first look, and the most in a race
 HEATS = (1, 2, 4, 7)  # after so many steps, the worse half drops out
 SAME = 0.3  # candidates whose noise variances all differ by less than this share are twins
 LEVERAGE = 0.95  # beyond which a factor rests on one column
@@ -43,14 +44,16 @@ class Profile:
 
     def first(self) -> FactorParams:
         """A few steps from the guess."""
-        return self._params(tree.take(self._race(self.guess, 6), 0))
+        return self._params(tree.take(self._race(self.guess, TRIAL), 0))
 
     def optima(self, effort: float, rng: Generator, starts: int) -> list[FactorParams]:
         """The optimum near the guess; or unless that is clear, the best few of a race."""
-        found = self._race(self.guess)
+        found = self._race(self.guess, TRIAL)
         if effort > 1 or (effort and not self._is_clear(tree.take(found.axes, 0))):
             rivals = self._rivals(math.ceil(starts * effort), rng)
-            found = self._race(np.vstack([found.shares, rivals]))
+            found = self._race(np.vstack([found.shares, rivals]), STEPS)
+        else:
+            found = self._race(found.shares, STEPS, found.axes.vectors)
         return [self._params(tree.take(found, i)) for i in found.misfit.argsort()]
 
     def _is_clear(self, axes: Axes) -> bool:
@@ -74,9 +77,9 @@ class Profile:
         shares = np.where(np.arange(size)[:, None] % 2, self.guess, 0.5)
         return np.where(chosen, 0.03 * shares, shares).clip(LEAST)
 
-    def _race(self, shares: Array, most: int = 40) -> Standing:
+    def _race(self, shares: Array, most: int, near: Array | None = None) -> Standing:
         """Climb from each of `shares` (b, d), until the best has arrived and none can catch up."""
-        now, reach = self._evaluate(shares, None), np.ones(len(shares))
+        now, reach = self._evaluate(shares, near), np.ones(len(shares))
         for i in range(1, most):
             moved = now.shares * (1 + (reach[:, None] * now.step).clip(-0.98, 2)) ** 2
             trial = self._evaluate(moved.clip(LEAST, 1), now.axes.vectors)
