@@ -12,6 +12,10 @@ from emkit.linalg import EPS
 from emkit.protocols import Flaw
 
 SLACK = 1e-12  # relative: what rounding can do to a sum of many logarithms
+OUTSIDE = (
+    "If some of the data is outside the model's support, refuse it in `prepare`, or in a "
+    "family's `check(rows)`"
+)
 SADDLE = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 
 
@@ -44,7 +48,7 @@ def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: 
                 "The data is impossible at the start: its likelihood is zero. Use another start, "
                 "or free a probability that is fixed at zero."
             )
-        cause = "the start is not valid, or e_step cannot evaluate it"
+        cause = f"the start is not valid, or e_step cannot evaluate it. {OUTSIDE}"
         raise MonotonicityError(0, np.nan, float(first_bad(value)), None, cause)
     model, stats, params = problem.model, first_bad(before.stats), first_bad(before.params)
     if hasattr(model, "is_collapsing") and model.is_collapsing(stats, params):

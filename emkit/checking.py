@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from emkit import tree
-from emkit.ascent import slack
+from emkit.ascent import OUTSIDE, slack
 from emkit.errors import DegenerateError, ModelCheckError
 from emkit.execution import Problem, Step, pose
 from emkit.execution.problem import computing
@@ -51,7 +51,13 @@ def check_model(model: Any, data: Any, *, rng: Any = 0) -> None:
                 law(place, step, [s for s in others if tree.same_frame(s.stats, step.stats)])
         _check_movement([[step.params for _, step in path] for path in paths if len(path) > 1])
         if getattr(model, "broadcasts", False):
-            _check_batches(problem, [step for _, step in sound[-2:]])
+            try:
+                _check_batches(problem, [step for _, step in sound[-2:]])
+            except (ValueError, TypeError, IndexError) as error:
+                raise ModelCheckError(
+                    "The model says it broadcasts, but fails on a batch of candidates. Index from "
+                    "the last axis, as in stats[..., 0], or remove `broadcasts`."
+                ) from error
 
 
 def _check_movement(paths: list[list[Any]]) -> None:
@@ -144,6 +150,8 @@ class _Checker:
         """Call a method, and see that it leaves its arguments alone (law 5)."""
         before = {name: _copied(value) for name, value in arguments.items() if name != "rng"}
         result = getattr(self.model, method)(*arguments.values())
+        if result is None:
+            raise ModelCheckError(f"{method} returned None {place}. Does it lack a `return`?")
         for name, value in before.items():
             if _differs(value, arguments[name]):
                 _fail(5, place, f"{method} changed its argument `{name}`. Work on a copy")
@@ -156,12 +164,13 @@ class _Checker:
             for iteration in range(STEPS):
                 place = f"at start {start}, iteration {iteration}"
                 result = self.call("e_step", place, data=problem.data, params=params)
-                if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
+                is_pair = isinstance(result, tuple) and len(result) == 2
+                if not (is_pair and tree.is_leaf(result[1]) and np.ndim(result[1]) == 0):
                     _fail(1, place, "e_step must return (statistics, one total log-likelihood)")
                 stats, loglik = result
                 if not np.isfinite(tree.flatten(result)).all():
-                    source = "m_step's" if iteration else "init's"
-                    _fail(3 if iteration else 1, place, f"e_step is not finite at {source} result")
+                    source = "m_step's result" if iteration else f"init's result. {OUTSIDE}"
+                    _fail(3 if iteration else 1, place, f"e_step is not finite at {source}")
                 self.call("complete_loglik", place, stats=stats, params=params)
                 yield place, Step(params, stats, loglik, loglik + problem.log_prior(params))
                 params = self.call("m_step", place, stats=stats, params=params)
@@ -185,7 +194,10 @@ class _Checker:
             parts = [model.e_step(chunk, step.params) for chunk in chunks]
             if not all(tree.same_frame(parts[0][0], stats) for stats, _ in parts):
                 _fail(1, place, "the chunks' statistics differ in shape or frame")
-            compare(tree.map(lambda *terms: sum(terms), *parts), "the sum over split's chunks")
+            stats, loglik = tree.map(lambda *terms: sum(terms), *parts)
+            if len(parts) == 1 and not tree.same_frame(stats, step.stats):
+                stats = step.stats  # they hold the rows, which `split` has rearranged
+            compare((stats, loglik), "the sum over split's chunks")
         if hasattr(model, "posterior"):
             posterior = model.posterior(data, step.params)
             z, loglik = posterior.mean()

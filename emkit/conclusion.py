@@ -1,5 +1,6 @@
 """From the runs of a search, finished or not, to one `Fit`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -14,6 +15,10 @@ from emkit.result import Fit, Optimum, Trace
 from emkit.runner import climb
 
 SAME_OPTIMUM = 1e-4  # nats
+STREAMED = (
+    "The data was read once, so the log-likelihood sums each batch's as it arrived. It is a little "
+    "below that of these parameters, which fit.score(data) gives."
+)
 
 
 def conclude(problem: Problem, data: Any, seed: int, workers: int | None) -> Fit:
@@ -24,12 +29,13 @@ def conclude(problem: Problem, data: Any, seed: int, workers: int | None) -> Fit
     best = runs[0]
     # An interrupted search is unfinished even if its best run is not.
     ending = record.runs[-1] if record.runs[-1].status == "interrupted" else best
+    streamed = [STREAMED] * isinstance(data, Iterator)
     return Fit(
         model=model,
         params=best.last.params,
         loglik=float(best.last.loglik),
         status=ending.status,
-        message=" ".join([ending.message, *map(_describe, best.flaws)]).strip(),
+        message=" ".join([ending.message, *map(_describe, best.flaws), *streamed]).strip(),
         trace=Trace(np.array(best.objective), np.array(best.loglik), best.params),
         n_passes=problem.n_passes,
         optima=_distinct(runs),

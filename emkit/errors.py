@@ -46,7 +46,7 @@ class DegenerateError(ArithmeticError):
 
 
 class ModelCheckError(AssertionError):
-    """A model breaks one of the five laws."""
+    """A model breaks one of the five laws, or returns something of the wrong form."""
 
 
 class MissingMethodError(TypeError):

@@ -161,7 +161,8 @@ class Extras(Protocol):
         """Parameters to start from, in place of the default search's."""
 
     def chart(self, stats: Any, params: Any) -> Chart:
-        """It buys `QuasiNewton`, for models whose maximum often has a variance at zero."""
+        """For models whose maximum often has a variance at zero. It buys `QuasiNewton`, and the
+        standard errors are taken in its coordinates."""
 
     def loosen(self, stats: Any, params: Any) -> Any:
         """Parameters moved off a boundary, such as a probability of 0, that SEM could not leave."""

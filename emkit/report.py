@@ -74,6 +74,8 @@ def cells(columns: Mapping[str, Sequence[Any]], spec: str) -> list[list[str]]:
 def name(plugin: Any) -> str:
     """A model's or a family's `repr` on one line, with no memory address."""
     text = re.sub(r"<[^ ]*?(\w+) object at 0x\w+>", r"\1", " ".join(repr(plugin).split()))
+    if text.isidentifier() and isinstance(k := getattr(plugin, "k", None), int):
+        text += f"(k={k})"
     return textwrap.shorten(text.replace("(family=", "("), MOST_LETTERS, placeholder=" ...")
 
 

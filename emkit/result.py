@@ -17,11 +17,6 @@ from emkit.execution.problem import computing
 from emkit.execution.records import Status
 from emkit.protocols import Array, require
 
-STREAMED = (
-    "The data was read once, so the log-likelihood sums each batch's as it arrived. It is a little "
-    "below that of these parameters, which fit.score(data) gives."
-)
-
 
 class Trace(NamedTuple):
     """The winning run. Entry 0 is its start, and entry i follows iteration i."""
@@ -96,8 +91,7 @@ class Fit:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the model changed about the data, such as a column that it left out."""
-        streamed = (STREAMED,) if isinstance(self.data, Iterator) else ()
-        return (*getattr(self.layout, "notes", ()), *streamed)
+        return tuple(getattr(self.layout, "notes", ()))
 
     @property
     def n_params(self) -> int:

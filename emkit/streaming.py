@@ -7,6 +7,7 @@ import numpy as np
 
 from emkit.algorithms.online import OnlineEM, State
 from emkit.ascent import check_ascent
+from emkit.conclusion import STREAMED
 from emkit.data import blocks
 from emkit.errors import DataError
 from emkit.execution.large.feed import Feed
@@ -73,7 +74,7 @@ class Stream:
             params=step.params,
             loglik=step.loglik,
             status="degenerate" if fatal else "max_iter",
-            message=" ".join(["A stream tests no convergence.", *fatal]),
+            message=" ".join(["A stream tests no convergence.", *fatal, STREAMED]),
             trace=Trace(np.array([step.objective]), np.array([step.loglik]), None),
             n_passes=warm.n_passes + feed.n_passes,
             optima=[],

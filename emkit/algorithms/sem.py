@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 import attrs
+import numpy as np
 from attrs import validators
 from numpy.random import Generator
 
@@ -50,6 +51,7 @@ class SEM:
     burn_in : int, optional
         The iterations to leave out of the mean: by default the first fifth.
     estimate : "mean" or "best"
+        If the chain moved between modes, so that its mean is worse than most draws, it is "best".
     """
 
     n_iter: int | None = attrs.field(default=None, validator=count)
@@ -61,21 +63,26 @@ class SEM:
     def steps(self, problem: Problem, params: Any, limits: Limits) -> Iterator[Step]:
         n_iter, burn_in = schedule(self.n_iter, self.burn_in, limits, 1 / 5)
         visited: list[Any] = []
+        heights: list[float] = []
         best, average, n_averaged = None, None, 0
         for step in draws(problem, params, n_iter):
             yield step
             visited.append(step.params)
+            heights.append(step.objective)
             if best is None or step.objective > best.objective:
                 best = step
             if len(visited) > burn_in:
                 n_averaged = n_averaged + 1 if tree.same_frame(average, step.stats) else 1
                 share = 1 / n_averaged
                 average = tree.blend(average, step.stats, share) if share < 1 else step.stats
-        chain = None
-        if best is not None:
-            chain = Chain(visited, problem.m_step(average, best.params), best.params, burn_in)
-            params = getattr(chain, self.estimate)
-        yield problem.e_step(params)._replace(ascent=False, final=True, chain=chain)
+        if best is None:
+            yield problem.e_step(params)._replace(ascent=False, final=True)
+            return
+        chain = Chain(visited, problem.m_step(average, best.params), best.params, burn_in)
+        step = problem.e_step(getattr(chain, self.estimate))
+        if step.objective < np.median(heights[burn_in:]) - 1:  # a mean of several modes
+            step = problem.e_step(chain.best)
+        yield step._replace(ascent=False, final=True, chain=chain)
 
 
 def schedule(

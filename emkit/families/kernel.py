@@ -9,6 +9,7 @@ import numpy as np
 from emkit.data import Rows
 from emkit.products import project, weighted_sums
 from emkit.protocols import Array, require
+from emkit.sizes import check_shape
 
 
 class Natural(NamedTuple):
@@ -27,8 +28,14 @@ class FromFeatures:
         return getattr(self.__wrapped__, name)
 
     def init(self, rows: Rows, k: int) -> Any:
-        sums = self.__wrapped__.features(rows.thinned(2048)).sum(-1)
-        return self.__wrapped__.m_step(np.tile(sums, (k, 1)), None)
+        family, rows = self.__wrapped__, rows.thinned(2048)
+        features = family.features(rows)
+        check_shape(features, (len(rows),), "`features` must have the rows on its last axis")
+        if hasattr(family, "log_base") and np.ndim(base := family.log_base(rows)):
+            check_shape(base, (len(rows),), "`log_base` must have shape (rows,)")
+        params = family.m_step(np.tile(features.sum(-1), (k, 1)), None)
+        check_shape(family.natural(params), (k, len(features)), "`natural` must be (k, features)")
+        return params
 
     def precompute(self, rows: Rows, params: Any) -> Natural:
         return Natural(self.__wrapped__.natural(params))

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from emkit import tree
 from emkit.data import Layout, Rows
-from emkit.errors import DataError
+from emkit.errors import DataError, ModelCheckError
 from emkit.execution import sum_chunks
 from emkit.families import support
 from emkit.families.kernel import as_family
 from emkit.models.arguments import read_start
 from emkit.posteriors.independent import TINY, one_hot
 from emkit.protocols import Array, Flaw, Points, require
-from emkit.sizes import check_size, whole_number
+from emkit.sizes import check_shape, check_size, whole_number
 
 CHUNK_CELLS = 1 << 19  # floats in a chunk's working arrays: 4 MB
 EMPTY = "empty, so its parameters mean nothing. Use fewer components, or another start."
@@ -106,11 +106,17 @@ class Components:
 
     def _evaluate(self, rows: Rows, components: Any) -> tuple[Array, Callable[[Array], Any]]:
         """The family's `evaluate`, with log-density -inf where a row's label is another."""
-        log_density, collect = self._family.evaluate(rows, components)
+        log_density, collect = self._checked(rows, self._family.evaluate(rows, components))
         if rows.labels is not None:
             ruled_out = (rows.labels >= 0) & (rows.labels != np.arange(self.k)[:, None])
             np.copyto(log_density, -np.inf, where=ruled_out)
         return log_density, collect
+
+    def _checked(self, rows: Rows, result: Any) -> tuple[Array, Callable[[Array], Any]]:
+        if not (isinstance(result, tuple) and callable(result[-1])):
+            raise ModelCheckError("`evaluate` must return (log-densities, a function of resp).")
+        check_shape(result[0], (self.k, len(rows)), "`evaluate`'s log-densities must be (k, rows)")
+        return result
 
     def _summarize(self, rows: Rows, resp: NDArray[Any]) -> tuple[Array, Any, Any]:
         """The counts and statistics of `resp` (..., k, n), and first components to step from."""
@@ -126,7 +132,7 @@ class Components:
                 part = np.where(chunk.labels >= 0, one_hot(chunk.labels, self.k), part)
             if chunk.weights is not None:
                 part *= chunk.weights
-            return part.sum(-1), self._family.evaluate(chunk, ready)[1](part)
+            return part.sum(-1), self._checked(chunk, self._family.evaluate(chunk, ready))[1](part)
 
         counts, stats = sum_chunks(summarize, self._chunks(rows, int(np.prod(batch))))
         return counts, stats, blank
@@ -169,7 +175,8 @@ class Components:
         return bool(size and counts.min() < size + 1)
 
     def _flaws(self, counts: Array, stats: Any, components: Any) -> Iterator[Flaw]:
-        empty = counts < np.minimum(1e-3, 1e-6 * counts.sum(-1, keepdims=True))
+        total = counts.sum(-1, keepdims=True)  # rounding hides the last gains of a huge table
+        empty = counts < np.minimum(np.maximum(1e-3, 1e-12 * total), 1e-6 * total)
         # A component with nothing to estimate loses nothing by being empty.
         yield Flaw(empty & ~np.asarray(self._ask("known", False, self.k)), EMPTY)
         if self._unguarded_size(counts, components) >= 2 and counts.sum(-1).min() > 2 * self.k:

@@ -1,7 +1,8 @@
 """Pictures of fits. They need matplotlib: `pip install "emkit[plot]"`.
 
 Each function draws on `ax`, or else on a new figure, and returns the axes. Save a picture with
-`ax.figure.savefig(path)`. A parameter is named as in `theory.table`: "theta", "means[0, waiting]".
+`ax.figure.savefig(path)`, or with `axes[0, 0]` for a grid of them. A parameter is named as in
+`theory.table`: "theta", "means[0, waiting]".
 """
 
 try:

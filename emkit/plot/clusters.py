@@ -24,6 +24,7 @@ def scatter(
 ) -> Any:
     """The rows by most probable component, with a ring around each doubtful one.
 
+    A point's area follows its weight.
     A ring's area is in proportion to the row's uncertainty: one minus its largest responsibility.
     A Gaussian or t component gets a cross at its centre, and the ellipse that holds 95% of it.
     A regression's covariates come first among the columns; with only one, its lines are drawn.
@@ -56,7 +57,7 @@ def scatter(
     if len(index) > MOST_POINTS:
         note = f"{MOST_POINTS:,} random rows"
         index = np.random.default_rng(0).choice(index, MOST_POINTS, replace=False)
-    x, resp = rows.x[index], resp[index]
+    x, resp, weights = rows.x[index], resp[index], rows.frequencies[index]
 
     grid = _grid(ax, len(shown) - 1)
     for (row, column), panel in np.ndenumerate(grid):
@@ -64,7 +65,7 @@ def scatter(
             panel.set_axis_off()
             continue
         pair = [shown[column], shown[row + 1]]
-        _points(panel, x[:, pair], resp, part_name(fit))
+        _points(panel, x[:, pair], resp, weights, part_name(fit))
         if rows.covariates is None:
             _ellipses(panel, components, pair)
         elif len(rows.columns) == 2 and hasattr(components, "coefs"):
@@ -101,14 +102,13 @@ def _grid(ax: Any, size: int) -> Any:
     return grid
 
 
-def _points(ax: Axes, x: Array, resp: Array, part: str) -> None:
+def _points(ax: Axes, x: Array, resp: Array, weights: Array, part: str) -> None:
     labels, doubt = resp.argmax(1), 1 - resp.max(1)
     size = float(np.clip(8000 / len(x), 4, 16))
+    areas = size * (weights / weights.mean()).clip(0.05, 20)
     for j in range(resp.shape[1]):
         look: Any = {"color": style.colour(j), "marker": style.marker(j), "linewidths": 0}
-        ax.scatter(
-            x[labels == j, 0], x[labels == j, 1], s=size, alpha=0.8, label=f"{part} {j}", **look
-        )
+        ax.scatter(*x[labels == j].T, s=areas[labels == j], alpha=0.8, label=f"{part} {j}", **look)
     ring: Any = {"facecolors": "none", "edgecolors": style.INK, "linewidths": size / 24}
     ringed = doubt >= DOUBT
     ax.scatter(x[ringed, 0], x[ringed, 1], s=20 * size * doubt[ringed], **ring)

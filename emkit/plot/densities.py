@@ -13,7 +13,7 @@ from emkit.families import Product
 from emkit.families.kernel import as_family
 from emkit.plot import style
 from emkit.plot.reading import part_name, position, problem_of, rows_of
-from emkit.protocols import Array, require
+from emkit.protocols import Array
 from emkit.result import Fit
 
 MOST_BARS = 60
@@ -40,7 +40,9 @@ def histogram(
     bins : optional
         As in `numpy.histogram`. By default, counts get a bar for each value.
     """
-    family = as_family(require(fit.model, "family", "Drawing components"))
+    if not hasattr(fit.model, "family"):
+        raise TypeError("histogram draws a family's components: use a Mixture or a HiddenMarkov.")
+    family = as_family(fit.model.family)
     with computing(fit.model, fit.workers):
         problem, shares = problem_of(fit, data), getattr(fit.params, "weights", None)
         shares = problem.resp(fit.params).mean(0) if shares is None else shares

@@ -1,7 +1,7 @@
 """The log-likelihood along one parameter, and over two."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -115,8 +115,9 @@ def surface(
 ) -> Axes:
     """Contours of the log-likelihood over two parameters, under each fit's path.
 
-    Paths that end at the same height share a colour. Any other parameters stay at those of the
-    best fit: the surface is then a slice, and the paths are shadows on it.
+    Paths that end at the same height share a colour, unless a dict gives each its label. Any other
+    parameters stay at those of the best fit: the surface is then a slice, and the paths are
+    shadows on it.
 
     Parameters
     ----------
@@ -129,7 +130,9 @@ def surface(
     resolution : int
         Grid points along each axis. Each point costs one E-step.
     """
-    runs = sorted(style.named(fits).values(), key=lambda fit: -fit.trace.objective[-1])
+    named = style.named(fits)
+    names = sorted(named, key=lambda name: -named[name].trace.objective[-1])
+    runs, has_labels = [named[name] for name in names], isinstance(fits, Mapping)
     best = next((fit for fit in runs if fit.status != "degenerate"), runs[0])
     pair = [find(best.params, name, best.layout)[0] for name in (x, y)]
     paths = [np.array([[value_of(e, p) for e in pair] for p in iterates(fit)]) for fit in runs]
@@ -153,11 +156,11 @@ def surface(
     decimals = int(np.clip(1 - np.log10(np.diff(levels).min()), 0, 8))
     ax.figure.colorbar(filled, ax=ax, label=_height(best), format=f"%.{decimals}f")
     ends: list[float] = []
-    for fit, path in zip(runs, paths, strict=True):
+    for name, fit, path in zip(names, runs, paths, strict=True):
         end, label = fit.trace.objective[-1], None
-        if not ends or ends[-1] - end > 10 * SAME_OPTIMUM:
+        if has_labels or not ends or ends[-1] - end > 10 * SAME_OPTIMUM:
             ends.append(end)
-            label = f"ends at {end:.{max(decimals, 2)}f}"
+            label = f"{name}: " * has_labels + f"ends at {end:.{max(decimals, 2)}f}"
             label += "" if fit.converged else f" ({fit.status})"
         look = style.line(len(ends) - 1)
         ax.plot(*path.T, marker=".", markersize=5, label=label, **look)

@@ -23,7 +23,9 @@ def fresh(points: Points, k: int, size: int, rng: Generator) -> Array:
     ranks = np.column_stack([np.searchsorted(np.sort(column), column) for column in z.T])
     views = [points, standardize(points._replace(z=ranks.astype(float)))]
     labels = []
-    for view, tries, steps in [(0, None, 2), (1, 1, 0), (0, 1, 0), (1, 0, 0)][:size]:
+    # In many columns EM hardly leaves its first partition, and a step of k-means costs far less.
+    thorough = int(np.clip(z.shape[1] - 4, 2, 12))
+    for view, tries, steps in [(0, None, thorough), (1, 1, 0), (0, 1, 0), (1, 0, 0)][:size]:
         centres = seed_centres(views[view], k, rng, (-(-size // 4),), tries)
         labels.append(lloyd(views[view], centres, steps))
     resp: Array = (np.concatenate(labels)[:, None] == np.arange(k)[:, None]) + 1e-6

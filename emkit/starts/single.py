@@ -28,9 +28,19 @@ def points_of(problem: Problem) -> Points:
 
 
 def from_labels(problem: Problem, labels: NDArray[Any]) -> Any:
-    """One M-step on hard labels, shape (..., n)."""
+    """One M-step on hard labels, shape (n,)."""
     from_resp = require(problem.model, "from_resp", "A start that groups rows")
     return from_resp(problem.data, labels[..., None, :] == np.arange(problem.model.k)[:, None])
+
+
+def from_clusters(problem: Problem, labels: NDArray[Any]) -> Any:
+    """The same for groups whose numbers mean nothing. Components that differ in kind, such as a
+    cluster and noise, each try each group."""
+    model, params = problem.model, from_labels(problem, labels)
+    if not hasattr(model, "order") or model.order(problem.data, params) is not None:
+        return params
+    turns = [from_labels(problem, (labels.astype(int) + j) % model.k) for j in range(1, model.k)]
+    return max([params, *turns], key=lambda params: problem.e_step(params).objective)
 
 
 @attrs.frozen
@@ -78,7 +88,7 @@ class KMeans:
         problem = sample_of(problem)
         points = points_of(problem)
         centres = seed_centres(points, problem.model.k, problem.rng)
-        yield from_labels(problem, lloyd(points, centres, self.max_iter))
+        yield from_clusters(problem, lloyd(points, centres, self.max_iter))
 
 
 @attrs.frozen
@@ -89,7 +99,7 @@ class RandomPoints:
         problem = sample_of(problem)
         points = points_of(problem)
         centres = seed_centres(points, problem.model.k, problem.rng, tries=0)
-        yield from_labels(problem, nearest(points.z, centres))
+        yield from_clusters(problem, nearest(points.z, centres))
 
 
 @attrs.frozen
@@ -120,4 +130,4 @@ class Hierarchical:
             merges = linkage(z[counted], self.method)
             merges[:, 2] = np.arange(len(merges))  # tied heights would give fewer than k groups
             labels[counted] = fcluster(merges, problem.model.k, "maxclust") - 1
-        yield from_labels(problem, labels)
+        yield from_clusters(problem, labels)

@@ -60,6 +60,8 @@ def load(path: Path, model: Any = None, *, classes: Iterable[type] = ()) -> Fit:
     """
     if isinstance(model, type):
         raise TypeError(f"model must be an instance: write {model.__name__}(...).")
+    if model is not None and not hasattr(model, "e_step"):
+        raise TypeError("Pass the whole model. For a family, that is Mixture(family, k), say.")
     header, blob = container.read(path)
     writer = Writer()
     given = writer.recipe(model)

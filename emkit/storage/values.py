@@ -43,7 +43,8 @@ class Writer:
         if value is None or isinstance(value, int | float | str | np.ndarray | np.generic):
             return self.encode(value, "model")
         self.plugins.append(value)
-        return {"plugin": cls.__name__}  # without its attributes, which may hold the training data
+        k = getattr(value, "k", None)  # but no other attribute: they may hold the training data
+        return {"plugin": cls.__name__} | ({"k": k} if type(k) is int else {})
 
     def encode(self, value: Any, place: str) -> Any:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiubc":

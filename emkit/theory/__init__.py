@@ -4,8 +4,8 @@ With x the data, z the latent variables, and expectations over z given x and `cu
 
     Q(params, current)     = E log p(x, z | params)
     H(params, current)     = E log p(z | x, params)
-    loglik(params)         = Q(params, current) - H(params, current)
-    bound(params, current) = Q(params, current) - H(current, current)  <=  loglik(params)
+    log p(x | params)      = Q(params, current) - H(params, current)
+    bound(params, current) = Q(params, current) - H(current, current)  <=  log p(x | params)
 
 A model may drop terms that are free of `params` from Q. H then lacks the same terms, so the
 log-likelihood and the bound are exact. None of them includes a log prior.

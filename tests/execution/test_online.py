@@ -38,7 +38,7 @@ def test_one_pass_comes_close_to_the_batch_optimum(form, best):
     fit = emkit.fit(MODEL, form(), algorithm=ONLINE, start=starts.KMeans(), rng=0)
     assert 0 <= gap(fit, best) < 2e-4
     assert (fit.status, fit.n_units) == ("max_iter", len(X))
-    if not fit.notes:
+    if "read once" not in fit.message:
         assert fit.loglik == pytest.approx(fit.score(X), rel=1e-12)
 
 

@@ -26,6 +26,11 @@ def find_slivers(needed: int, counts: Array, params: GaussianParams) -> NDArray[
     offsets = params.means[..., None, :, :] - params.means[..., :, None, :]
     distances = ((offsets @ whitener.mT) ** 2).sum(-1)  # [i, j]: of mean j, as component i sees it
     larger = counts[..., :, None] > counts[..., None, :]
-    inside = (larger & (distances < d + 6 * np.sqrt(2 * d) + 6)).any(-2)
-    slivers: NDArray[np.bool_] = (small & inside) | (counts < (needed + 0.99) * bool(needed))
+    inside = larger & (distances < d + 6 * np.sqrt(2 * d) + 6)  # as far out as its own rows go
+    # In many columns that is far. Six standard deviations will do for a mean of plenty of rows,
+    # once we allow for how a covariance from few rows makes all else look further away.
+    stretch = counts / np.maximum(counts - d, counts / 4)
+    inside &= (distances < 36 * stretch[..., None]) | (counts < 1.5 * needed)[..., None, :]
+    too_few = counts < (needed + 0.99) * bool(needed)
+    slivers: NDArray[np.bool_] = (small & inside.any(-2)) | too_few
     return slivers
