@@ -184,6 +184,16 @@ def test_noise_takes_the_outliers_and_new_ones_beyond_its_box():
     assert fit.predict([[500, 500]]) == 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_single_start_does_not_hand_the_noise_a_cluster(seed):
+    rng = np.random.default_rng(5)
+    centres = rng.uniform(-10, 10, (3, 8))
+    x = np.vstack([rng.normal(np.repeat(centres, 100, 0)), rng.uniform(-20, 20, (30, 8))])
+    model = Mixture(families.Unlike([families.Uniform(), families.Gaussian()]), 4)
+    fit = emkit.fit(model, x, start=emkit.starts.KMeans(), rng=seed)
+    np.testing.assert_array_equal(fit.predict() == 0, np.arange(330) >= 300)
+
+
 def test_counts_without_excess_zeros_get_no_inflation():
     x = np.arange(1, 9)
     fit = emkit.fit(TABLE["zero_inflated"].model, x, rng=0)
