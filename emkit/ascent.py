@@ -75,7 +75,7 @@ def saddle_flaws(problem: Problem, last: Step) -> list[Flaw]:
     model = problem.model
     if not hasattr(model, "twins"):
         return []
-    twins = model.twins(last.stats, last.params, 1e-6 * (problem.n_units or 1))
+    twins = model.twins(problem.data, last.params)
     if not np.any(twins):
         return []
     step = problem.e_step(last.params)

@@ -133,3 +133,12 @@ def test_a_saved_stream_still_says_what_its_likelihood_is(tmp_path):
     fit = emkit.fit(GaussianMixture(2), iter([FAITHFUL] * 3), algorithm=emkit.OnlineEM(), rng=0)
     emkit.save(fit, tmp_path / "fit")
     assert "read once" in emkit.load(tmp_path / "fit").message
+
+
+def test_equal_gaussians_beside_noise_are_not_called_converged():
+    model = Mixture(Unlike([Uniform(), Gaussian(), Gaussian()]), 3)
+    labels = np.r_[[0] * 10, [1] * 272, [2] * 272]
+    x = np.r_[np.linspace(0, 7, 10), FAITHFUL[:, 0], FAITHFUL[:, 0]]
+    fit = emkit.fit(model, x, start=starts.Partition(labels), algorithm=emkit.EM(), warn=False)
+    assert fit.status == "degenerate"
+    assert "the same as another" in fit.message

@@ -1,7 +1,5 @@
 """What every model with k components of one family does in the same way."""
 
-import functools
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -187,35 +185,25 @@ class Components:
                 flaw = flaw._replace(where=np.pad(flaw.where, padding))
             yield flaw
 
-    def twins(self, stats: Any, params: Any, nats: float) -> NDArray[np.bool_]:
-        """The components that another could replace, at a cost to Q of under `nats`."""
-        twins, table = np.zeros(self.k, bool), self._by_component(params.components)
-        if table is not None and self.k > 1:
-            q = functools.partial(self._family.complete_loglik, stats.components)
-            own = q(params.components)
-            for i, j in itertools.pairwise(np.lexsort(table.T[:8][::-1])):
-                merged = tree.take(
-                    params.components, np.where(np.arange(self.k) == j, i, range(self.k))
-                )
-                twins[j] = abs(q(merged) - own) < nats
+    def _twins(self, rows: Rows, components: Any) -> NDArray[np.bool_]:
+        """The components that give some rows the same densities as another does."""
+        log_density = self._family.evaluate(rows.thinned(256), components)[0].clip(-1e6)
+        order, twins = np.argsort(log_density.sum(1)), np.zeros(self.k, bool)
+        twins[order[1:]] = np.abs(np.diff(log_density[order], axis=0)).mean(1) < 2e-3
         return twins
-
-    def _by_component(self, components: Any) -> Array | None:
-        """A row of parameters for each component, if they come in that form."""
-        leaves = tree.leaves(components)
-        if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
-            return None
-        return np.hstack([np.reshape(leaf, (self.k, -1)) for leaf in leaves])
 
     def _n_params(self, components: Any) -> int:
         return int(require(self._family, "n_params", "Counting parameters")(components))
 
     def _order(self, rows: Rows, components: Any) -> NDArray[np.intp] | None:
         """By the family's first parameter, rising: for a Gaussian, the first column's mean."""
-        table = self._by_component(components)
         labelled = rows.labels is not None and rows.labels.max() >= 0
-        if table is None or labelled or not getattr(self._family, "exchangeable", True):
+        if labelled or not getattr(self._family, "exchangeable", True):
             return None
+        leaves = tree.leaves(components)
+        if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
+            return None
+        table = np.hstack([np.reshape(leaf, (self.k, -1)) for leaf in leaves])
         return np.lexsort(table.T[:8][::-1])
 
     def _impute(self, rows: Rows, components: Any, resp: Array) -> Array:

@@ -206,6 +206,9 @@ class Mixture(Components):
     def flaws(self, stats: MixtureStats, params: MixtureParams) -> Iterator[Flaw]:
         return self._flaws(stats.counts, stats.components, params.components)
 
+    def twins(self, data: Any, params: MixtureParams) -> NDArray[np.bool_]:
+        return self._twins(self._rows(data), params.components)
+
     def is_collapsing(self, stats: MixtureStats, params: MixtureParams) -> bool:
         return self._is_collapsing(stats.counts, params.components)
 

@@ -108,7 +108,8 @@ def _points(ax: Axes, x: Array, resp: Array, weights: Array, part: str) -> None:
     areas = size * (weights / weights.mean()).clip(0.05, 20)
     for j in range(resp.shape[1]):
         look: Any = {"color": style.colour(j), "marker": style.marker(j), "linewidths": 0}
-        ax.scatter(*x[labels == j].T, s=areas[labels == j], alpha=0.8, label=f"{part} {j}", **look)
+        own = labels == j
+        ax.scatter(x[own, 0], x[own, 1], s=areas[own], alpha=0.8, label=f"{part} {j}", **look)
     ring: Any = {"facecolors": "none", "edgecolors": style.INK, "linewidths": size / 24}
     ringed = doubt >= DOUBT
     ax.scatter(x[ringed, 0], x[ringed, 1], s=20 * size * doubt[ringed], **ring)

@@ -210,6 +210,9 @@ class HiddenMarkov(Emissions):
             total += priors.n_free_shares(shares * np.nan if held is None else held)
         return total
 
+    def twins(self, data: Any, params: HiddenMarkovParams) -> NDArray[np.bool_]:
+        return self._twins(self._sequences(data).rows, params.components)
+
     def order(self, data: Any, params: HiddenMarkovParams) -> NDArray[np.intp] | None:
         """The family's order, unless it would move a fixed value or the prior."""
         order = self._order(as_sequences(data).rows, params.components)

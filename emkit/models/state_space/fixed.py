@@ -124,7 +124,7 @@ def n_symmetries(known: dict[str, Array], params: StateSpaceParams) -> int:
     changes = [(x, 0 * eye) for x in np.eye(k * k).reshape(-1, k, k)]
     changes += [(0 * eye, w) for w in hidden]
 
-    def effect(name: str, x: Array, w: Array) -> Array:
+    def effect(name: str, x: Array, w: Array) -> Any:
         """How a small X and W would move a fixed value."""
         free, value = np.isnan(known[name]), np.nan_to_num(known[name])
         value /= np.abs(value).max() or 1

@@ -99,7 +99,7 @@ def _predictive(y: Array, window: Any, k: int, rng: Generator | None) -> Array:
     vectors = np.linalg.eigh(expected.T @ expected)[1][:, ::-1]
     if rng is not None:  # the last state is any mixture of those that come next
         following = vectors[:, k - 1 : k + 2]
-        vectors[:, k - 1] = following @ rng.normal(size=following.shape[1])
+        vectors[:, k - 1] = following @ rng.normal(size=int(following.shape[1]))
     states = expected @ vectors[:, :k]
     return np.asarray(states / np.maximum(np.sqrt(np.mean(states**2, 0)), 1e-8))
 
