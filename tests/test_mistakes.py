@@ -142,3 +142,34 @@ def test_equal_gaussians_beside_noise_are_not_called_converged():
     fit = emkit.fit(model, x, start=starts.Partition(labels), algorithm=emkit.EM(), warn=False)
     assert fit.status == "degenerate"
     assert "the same as another" in fit.message
+
+
+def test_a_plain_model_that_stops_on_equal_components_is_not_called_converged():
+    class Waits:
+        def init(self, x, rng):
+            return rng.dirichlet([3, 3]), rng.uniform(0.1, 2, 2)
+
+        def e_step(self, x, params):
+            joint = params[0] * params[1] * np.exp(-np.outer(x, params[1]))
+            resp = joint / joint.sum(1, keepdims=True)
+            return (resp.sum(0), x @ resp), np.log(joint.sum(1)).sum()
+
+        def m_step(self, stats, params):
+            return stats[0] / stats[0].sum(), stats[0] / stats[1]
+
+        def complete_loglik(self, stats, params):
+            return stats[0] @ np.log(params[0] * params[1]) - stats[1] @ params[1]
+
+    x = np.random.default_rng(0).exponential([1, 30] * 50)
+    stuck = emkit.fit(Waits(), x, start=(np.array([0.4, 0.6]), np.array([0.1, 0.1])), warn=False)
+    assert (stuck.status, emkit.fit(Waits(), x, rng=0).status) == ("degenerate", "converged")
+
+
+def test_an_outlier_counts_in_a_wide_t_however_far_it_is():
+    x = np.random.default_rng(0).normal(size=(200, 12))
+    scales = []
+    for far in 1e6, 1e15:
+        x[0, 0] = far
+        fit = emkit.fit(Mixture(emkit.families.StudentT(df=3), 1), x, rng=0)
+        scales.append(fit.params.components.scale_matrices[0, 0, 0])
+    assert scales[1] == pytest.approx(scales[0], rel=1e-4)

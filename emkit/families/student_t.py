@@ -115,7 +115,9 @@ class StudentT:
         return StudentTParams.of(normal, self._hold(np.full(k, 10.0)))
 
     def precompute(self, rows: Rows, params: StudentTParams) -> _Ready:
-        return _Ready(self._normal.precompute(rows, params.normal), params.dfs)
+        # An outlier's weight falls as its square grows, so the least of weights can still count.
+        ready = self._normal.precompute(rows, params.normal)._replace(negligible=0.0)
+        return _Ready(ready, params.dfs)
 
     def evaluate(
         self, rows: Rows, params: StudentTParams | _Ready

@@ -25,7 +25,6 @@ from emkit.protocols import Array
 # The most cancellation that the shared routes may suffer, as a multiple of rounding error.
 # Candidates in a batch are only ranked, so they can bear more.
 CANCELLATION, BATCH_CANCELLATION = 1e5, 1e9
-NEGLIGIBLE = 1e-24  # a responsibility this far below the component's largest changes no sum
 
 type Route = Literal["features", "whitened", "tied"]
 
@@ -39,6 +38,7 @@ class Kernel(NamedTuple):
     anchors: Array
     far: NDArray[np.bool_] | None  # (k,): the components that have anchors of their own
     cancellation: Any = None  # (k,), about the centre
+    negligible: float = 1e-24  # a responsibility this far below the largest changes no sum
 
     def take(self, index: Any) -> Kernel:
         """Some of the components."""
@@ -83,7 +83,7 @@ def build(params: GaussianParams, rows: Rows, structure: Structure) -> Kernel:
     route, any_far = choose_route(rows, k, structure, math.prod(batch)), np.count_nonzero(far)
     if route == "tied" and (any_far or np.ptp(params.covariances, -3).any()):
         route = "whitened"
-    kernel = Kernel(*about(components, centre, route)[:-1], sizes)
+    kernel = about(components, centre, route)._replace(cancellation=sizes)
     if not any_far:
         return kernel
     # Anchors sit on a coarse grid, so that they stay put while a component settles.
@@ -93,7 +93,7 @@ def build(params: GaussianParams, rows: Rows, structure: Structure) -> Kernel:
 
 
 def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Moments]]:
-    route, components, _, anchors, far, _ = kernel
+    route, components, _, anchors, far, *_ = kernel
     log_density, sums_of = ROUTES[route](rows, kernel)
     apart = [] if far is None else list(zip(*np.nonzero(far), strict=True))
     for j in apart:
@@ -102,7 +102,7 @@ def evaluate(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Momen
     def collect(resp: Array) -> Moments:
         sums = sums_of(resp)
         for j in apart:
-            sums[j] = _sums(rows.x.T, resp[j], components.diagonal, anchors[j])
+            sums[j] = _sums(rows.x.T, resp[j], kernel, anchors[j])
         return Moments(sums, anchors, rows.frame.floor)
 
     return log_density, collect
@@ -119,7 +119,7 @@ def _by_whitening(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], 
     linear = _linear(rows)
     log_density = _minus_half_squares(kernel.coefficients, linear)
     log_density += kernel.components.log_peak[..., None]
-    return log_density, lambda resp: _all_sums(linear, resp)
+    return log_density, lambda resp: _all_sums(linear, resp, kernel)
 
 
 def _by_tying(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Array]]:
@@ -129,7 +129,7 @@ def _by_tying(rows: Rows, kernel: Kernel) -> tuple[Array, Callable[[Array], Arra
     log_density += _minus_half_squares(whitener, linear[1:])
 
     def sums_of(resp: Array) -> Array:
-        sums = _all_sums(linear, resp.mean(-2, keepdims=True)).repeat(resp.shape[-2], -2)
+        sums = _all_sums(linear, resp.mean(-2, keepdims=True), kernel).repeat(resp.shape[-2], -2)
         sums[..., : len(linear)] = weighted_sums(resp, linear)
         return sums
 
@@ -165,19 +165,19 @@ def _centred_log_density(x: Array, mean: Array, whitener: Array, log_peak: Array
     return log_density
 
 
-def _all_sums(linear: Array, resp: Array) -> Array:
-    sums = np.array([_sums(linear, one, False) for one in resp.reshape(-1, resp.shape[-1])])
+def _all_sums(linear: Array, resp: Array, kernel: Kernel) -> Array:
+    sums = np.array([_sums(linear, one, kernel) for one in resp.reshape(-1, resp.shape[-1])])
     return sums.reshape(*resp.shape[:-1], -1)
 
 
-def _sums(table: Array, resp: Array, diagonal: bool, anchor: Array | None = None) -> Array:
+def _sums(table: Array, resp: Array, kernel: Kernel, anchor: Array | None = None) -> Array:
     """One component's feature sums, from columns of (1, z), or from columns of x and an anchor."""
-    members = np.flatnonzero(resp > NEGLIGIBLE * resp.max())
+    members = np.flatnonzero(resp > kernel.negligible * resp.max())
     if anchor is not None:
         table, resp = moments.linear_features(table.T[members], anchor), resp[members]
     elif len(members) < 0.7 * len(resp):
         table, resp = table.take(members, 1), resp[members]
     scaled = table * np.sqrt(resp)
-    if diagonal:
+    if kernel.components.diagonal:
         return np.concatenate([scaled.dot(scaled[0]), np.einsum("dn,dn->d", scaled, scaled)[1:]])
     return moments.pack(scaled.dot(scaled.T))  # NumPy sees the symmetry, and does half the work

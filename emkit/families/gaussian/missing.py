@@ -57,6 +57,7 @@ class Evaluation:
         for j in [] if ready.far is None else zip(*np.nonzero(ready.far), strict=True):
             alone, anchor = Whitened(*(a[j][None] for a in ready.components)), ready.anchors[j]
             own = kernel.about(alone, anchor, "features" if alone.diagonal else "whitened")
+            own = own._replace(negligible=ready.negligible)
             self.apart.append(_Part(rows, _filled(rows, anchor), own, j))
         self.log_density = self._join(lambda part: part.log_density)
 
