@@ -16,7 +16,6 @@ from emkit.algorithms import (
     QuasiNewton,
     Squarem,
 )
-from emkit.checking import check_model
 from emkit.data import Rows
 from emkit.data.sequences import Sequences
 from emkit.errors import (
@@ -29,8 +28,12 @@ from emkit.errors import (
 )
 from emkit.execution import Batches, Limits, Problem, Step
 from emkit.fitting import fit
-from emkit.inference import bootstrap, likelihood_ratio_test, select, standard_errors, summary
-from emkit.models import (
+from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
+from emkit.result import Fit
+from emkit.starts import Start
+lazy from emkit.checking import check_model
+lazy from emkit.inference import bootstrap, likelihood_ratio_test, select, standard_errors, summary
+lazy from emkit.models import (
     BinomialMixture,
     FactorAnalysis,
     FactorParams,
@@ -42,11 +45,8 @@ from emkit.models import (
     MixtureParams,
     StateSpaceParams,
 )
-from emkit.protocols import ExponentialFamily, Family, Flaw, LatentModel
-from emkit.result import Fit
-from emkit.starts import Start
-from emkit.storage import load, save
-from emkit.streaming import Stream
+lazy from emkit.storage import load, save
+lazy from emkit.streaming import Stream
 
 __version__ = "0.1.0"
 

@@ -73,7 +73,7 @@ class Mixture(Components):
         """One M-step on the partition that k-means++ seeds make."""
         rows = self._rows(data).subsample(max(4096, 64 * self.k), rng)
         points = standardize(self.points(rows))
-        labels = nearest(points.z, seed_centres(points, self.k, rng))
+        labels = nearest(points.z, seed_centres(points, self.k, rng, tries=8))
         return self.from_resp(rows, labels == np.arange(self.k)[:, None])
 
     def e_step(self, data: Any, params: MixtureParams) -> tuple[MixtureStats, Any]:

@@ -235,10 +235,10 @@ class GaussianMixture(DensityMixin, AutoRequestMixin, BaseEstimator):  # type: i
     def _apply(self, method: Any, rows: Rows) -> Any:
         model, params = self._mixture()
         centre = params.weights @ params.components.means
-        model.family.check(rows)
         frame = Frame(centre, floor=0 * centre)  # the floor matters only to a fit
         with computing(model):
-            return method(model, rows.replace(frame=frame, prepared=True), params)
+            model.family.check(rows := rows.replace(frame=frame, prepared=True))
+            return method(model, rows, params)
 
     def _mean(self, rows: Rows) -> float:
         return float(np.average(self._apply(Mixture.score_rows, rows), weights=rows.weights))
