@@ -3,6 +3,8 @@
 python -m benchmarks.gaussian [speed] [memory] [--write]
 """
 
+import collections
+import itertools
 import os
 import sys
 import tracemalloc
@@ -97,15 +99,25 @@ def gmmx(x, means, covariance, n_iter):
     assert jax.block_until_ready(result).n_iter == n_iter
 
 
-def per_iteration(library, *arguments, seconds=0.4):
-    """Milliseconds, as the difference of a long and a short fit, so that set-up does not count."""
-    first = best_time(lambda: library(*arguments, 2), 1)  # it also imports and compiles
-    if first > 10:
-        return 1e3 * (best_time(lambda: library(*arguments, 3), 1) - first)
-    short = best_time(lambda: library(*arguments, 2), 2)
-    extra = int(np.clip(3 * seconds / short, 3, 400))
-    library(*arguments, 2 + extra) if library is gmmx else None
-    return 1e3 * (best_time(lambda: library(*arguments, 2 + extra), 2) - short) / extra
+def per_iteration(libraries, *arguments, seconds=0.15):
+    """Milliseconds, as the difference of a long and a short fit, so that set-up does not count.
+
+    The libraries take turns, three times, so that a slow spell of the machine spares none.
+    """
+
+    def time(library, n_iter):
+        return best_time(lambda: library(*arguments, n_iter), 1)
+
+    extras, times = {}, collections.defaultdict(list)
+    for library in libraries:
+        first = time(library, 1)  # it also imports and compiles
+        first = first if first > 5 else time(library, 1)
+        extras[library] = 1 if first > 5 else int(np.clip(3 * seconds / first, 3, 400))
+    time(gmmx, 1 + extras[gmmx])
+    for turn, library in itertools.product(range(3), libraries):
+        if not turn or extras[library] > 1:
+            times[library].append([time(library, n) for n in (1, 1 + extras[library])])
+    return [1e3 * np.diff(np.min(times[f], 0)).item() / extras[f] for f in libraries]
 
 
 def speed():
@@ -115,7 +127,7 @@ def speed():
         logliks = [library(*arguments, 2)() for library in (ours, scikit_learn, pomegranate)]
         np.testing.assert_allclose(logliks[1], logliks[0], rtol=1e-10)
         np.testing.assert_allclose(logliks[2], logliks[0], rtol=1e-6)  # it keeps some float32
-        times = [per_iteration(f, *arguments) for f in (ours, scikit_learn, pomegranate, gmmx)]
+        times = per_iteration([ours, scikit_learn, pomegranate, gmmx], *arguments)
         ratios.append(min(times[1:3]) / times[0])
         shape = f"{n:,} x {d}, {k}" + ", diagonal" * (covariance == "diag")
         rows.append([shape, *(f"{t:.3g}" if t < 1e3 else f"{t:.0f}" for t in times)])
