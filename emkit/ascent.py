@@ -17,7 +17,8 @@ OUTSIDE = (
     "family's `check(rows)`"
 )
 MOST_COMPONENTS = 50  # a longer array holds something else, and has equal entries by chance
-SADDLE = "the same as another, and EM never parts equal ones. Use fewer, or another start."
+SADDLE = "The run stopped at a saddle, from which a nudge leads higher. Use another start."
+TWIN = "the same as another, and EM never parts equal ones. Use fewer, or another start."
 
 
 def check_ascent(problem: Problem, before: Step | None, after: Step, iteration: int) -> None:
@@ -86,7 +87,7 @@ def saddle_flaws(problem: Problem, last: Step) -> list[Flaw]:
         for _ in range(30):
             step = problem.e_step(problem.m_step(stats, step.params))
             if step.objective > height:
-                return [Flaw(twins, SADDLE if np.ndim(twins) else f"One component is {SADDLE}")]
+                return [Flaw(twins, TWIN if np.ndim(twins) else SADDLE)]
             stats = step.stats
     return []
 

@@ -129,8 +129,9 @@ class Extras(Protocol):
     def flaws(self, stats: Any, params: Any) -> Iterable[Flaw]:
         """What is wrong with `params`, whose E-step gave `stats`."""
 
-    def twins(self, data: Any, params: Any) -> NDArray[np.bool_]:
-        """The components that repeat another. The runner then checks that a stop is no saddle."""
+    def twins(self, data: Any, params: Any) -> Any:
+        """The components that repeat another, or one flag for anything else that EM could not
+        leave. The runner then checks that a stop is no saddle."""
 
     def is_collapsing(self, stats: Any, params: Any) -> bool:
         """Whether a step that fails from here does so by collapse, and not by a mistake."""

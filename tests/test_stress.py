@@ -8,6 +8,9 @@ from benchmarks.stress import judge
 from benchmarks.stress_cases import Case
 
 FACTS = {
+    "a tight line among far covariates keeps its likelihood's digits": (103261, "converged"),
+    "a vanished factor on a saddle is not converged": (19190, "degenerate"),
+    "a line on too few rows is degenerate under a shared variance": (21613, "degenerate"),
     "a gamma on one value keeps its likelihood's digits": (720, "degenerate"),
     "a binomial with very many trials keeps its digits": (1027, "converged"),
     "a multinomial with very many trials does not stop in its own noise": (139, "converged"),

@@ -4,7 +4,7 @@ The design is made orthonormal, z, and the response is taken about one least-squ
 rows. A component whose line lies far from that one gets an anchor of its own.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -36,6 +36,17 @@ class Frame(NamedTuple):
         """The coefficients on z, less the pooled ones."""
         lines: Array = coefs @ self.forward.T - self.pooled
         return lines
+
+    def offsets(self, coefs: Array, anchors: Array) -> Array:
+        """The coefficients on z, less each component's anchor, or the pooled ones if it has none.
+
+        An anchor is on the centred design, so that whitening's rounding meets only what is left.
+        """
+        if not anchors.any():
+            return self.lines(coefs)
+        centred = coefs + (coefs @ self.centre)[..., None] * (np.arange(len(self.centre)) == 0)
+        own = (centred - anchors) @ np.linalg.inv(self.whitener).T
+        return np.where(anchors.any(-1, keepdims=True), own, self.lines(coefs))
 
 
 @attrs.frozen(eq=False)
@@ -127,8 +138,18 @@ def anchors_of(lines: Array, sds: Array, frame: Frame) -> Array:
     if not far.any():
         return np.zeros(lines.shape[-1])
     grid = 8.0 ** np.ceil(np.log2(sds) / 3) / frame.reach  # coarse, so that an anchor stays put
-    anchors: Array = np.round(lines / grid) * grid * far
+    anchors: Array = (np.round(lines / grid) * grid + frame.pooled) @ frame.whitener.T * far
     return anchors
+
+
+def anchored(rows: Rows, table: Array, anchors: Array, intercept: bool) -> dict[Any, Array]:
+    """For each component that has an anchor: `table`, but with the residuals about that."""
+    assert rows.covariates is not None
+    tables = {}
+    for j in map(tuple, np.argwhere(anchors.any(-1))):
+        fitted = (matrix(rows.covariates, intercept) - rows.frame.centre) @ anchors[j]
+        tables[j] = np.vstack([table[:-1], np.nan_to_num(rows.x[:, 0] - fitted)])
+    return tables
 
 
 def is_wide(p: int, k: int) -> bool:
@@ -136,15 +157,17 @@ def is_wide(p: int, k: int) -> bool:
     return p > 4 * k
 
 
-def collect(rows: Rows, table: Array, anchors: Array, resp: Array) -> Products:
-    """The statistics of `resp`, for rows whose coordinates are `table`."""
+def collect(
+    rows: Rows, table: Array, anchors: Array, apart: dict[Any, Array], resp: Array
+) -> Products:
+    """The statistics of `resp`, for rows whose coordinates are `table`, or else in `apart`."""
     if is_wide(len(table), resp.size // len(rows)):
         sums = np.array([_sums(table, own) for own in resp.reshape(-1, len(rows))])
         sums = sums.reshape(*resp.shape[:-1], -1)
     else:
         sums = weighted_sums(resp, rows.memo("pairs", lambda _: _pairs(table)))
-    for j in map(tuple, np.argwhere(anchors.any(-1))):
-        sums[j] = _sums(np.vstack([table[:-1], table[-1] - anchors[j] @ table[:-1]]), resp[j])
+    for j, own in apart.items():
+        sums[j] = _sums(own, resp[j])
     counts = row_sums(resp * ~np.isnan(rows.x[:, 0]) if rows.has_blanks else resp)
     return Products(np.concatenate([sums, counts[..., None]], -1), anchors, rows.frame)
 

@@ -23,6 +23,7 @@ from emkit.products import project
 from emkit.protocols import Array, Flaw
 
 BY_COEFFICIENT = ("coefs", "mean", "precision")  # the other settings go by component
+UNSETTLED = "has fewer rows than coefficients. Use fewer components or covariates, or a prior."
 COLLAPSED = (
     "fits its rows exactly, and only the guard holds its standard deviation up. "
     "Use fewer components, equal_variance=True, or a prior."
@@ -86,13 +87,18 @@ class LinearRegression:
     def evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Products]]:
         table = rows.memo("coordinates", lambda rows: design.coordinates(rows, self.intercept))
         lines, sds = rows.frame.lines(params.coefs), params.sds[..., None]
-        scaled = project(_to_residual(lines) * (np.sqrt(0.5) / sds), table)
+        anchors = design.anchors_of(lines, sds, rows.frame)
+        apart = design.anchored(rows, table, anchors, self.intercept)
+        lines = rows.frame.offsets(params.coefs, anchors) if apart else lines
+        vectors = _to_residual(lines) * (np.sqrt(0.5) / sds)
+        scaled = project(vectors, table)
+        for j, own in apart.items():
+            scaled[j] = vectors[j] @ own
         log_peak = -np.log(np.sqrt(2 * np.pi) * sds)
         log_density = np.subtract(log_peak, np.square(scaled, out=scaled), out=scaled)
         if rows.has_blanks:
             log_density *= ~np.isnan(rows.x[:, 0])
-        anchors = design.anchors_of(lines, sds, rows.frame)
-        return log_density, lambda resp: design.collect(rows, table, anchors, resp)
+        return log_density, lambda resp: design.collect(rows, table, anchors, apart, resp)
 
     def m_step(self, stats: Products, params: RegressionParams) -> RegressionParams:
         """Weighted least squares, and then the variance of its residuals within the guard."""
@@ -131,7 +137,7 @@ class LinearRegression:
         """
         frame, matrices, coefs = stats.frame, stats.matrices(), params.coefs
         gram, backward = matrices[..., :-1, :-1], frame.backward
-        slope = matrices[..., :-1, -1:] - gram @ (frame.lines(coefs) - stats.anchors)[..., None]
+        slope = matrices[..., :-1, -1:] - gram @ frame.offsets(coefs, stats.anchors)[..., None]
         if self.prior:
             pull = backward.T * self._precisions(coefs)[..., None, :]
             gram = gram + pull @ backward
@@ -172,6 +178,10 @@ class LinearRegression:
         collapsed = (variances <= floor) & can_tell & is_free
         yield Flaw(collapsed, COLLAPSED)
         counts, needed = stats.sums[..., -1], params.coefs.shape[-1] + 1
+        if self.equal_variance and not (self.prior or self.fixed):  # a variance cannot tell, then
+            gram = stats.matrices()[..., :-1, :-1]
+            is_flat = ~linalg.is_positive_definite(gram * (1 - 1e-10 * np.eye(needed - 1)))
+            yield Flaw(is_flat & (counts < needed - 1.5), UNSETTLED)
         if counts.shape[-1] > 1 and not self.equal_variance:
             pooled = np.average(params.sds**2, -1, counts + 1e-300, keepdims=True)
             small = counts < np.where(params.sds**2 < 1e-3 * pooled, 6, 2) * needed
@@ -255,5 +265,5 @@ def _to_residual(lines: Array) -> Array:
 
 def _squares(stats: Products, coefs: Array) -> Any:
     """Each component's weighted sum of squared residuals."""
-    vectors = _to_residual(stats.frame.lines(coefs) - stats.anchors)
+    vectors = _to_residual(stats.frame.offsets(coefs, stats.anchors))
     return np.vecdot(vectors, np.matvec(stats.matrices(), vectors))

@@ -200,6 +200,11 @@ class FactorAnalysis:
 
     # Judging a fit
 
+    def twins(self, data: Any, params: FactorParams) -> bool:
+        """Whether a factor has vanished, or repeats the others. EM can stop there on a saddle."""
+        spreads = np.sqrt(np.square(params.loadings).sum(1) + params.noise_variances)
+        return bool(np.linalg.svdvals(params.loadings / spreads[:, None]).min(initial=1) < 1e-3)
+
     def flaws(self, stats: FactorStats, params: FactorParams) -> Iterator[Flaw]:
         noise = params.noise_variances
         held = noise < 1.01 * self._floor(stats.frame)
