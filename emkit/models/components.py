@@ -204,7 +204,8 @@ class Components:
         if not leaves or any(np.shape(leaf)[:1] != (self.k,) for leaf in leaves):
             return None
         table = np.hstack([np.reshape(leaf, (self.k, -1)) for leaf in leaves])
-        return np.lexsort(table.T[:8][::-1])
+        order: NDArray[np.intp] = np.lexsort(table.T[:8][::-1])
+        return order
 
     def _impute(self, rows: Rows, components: Any, resp: Array) -> Array:
         """`rows.x` with its blanks filled in, given the responsibilities (k, n)."""
