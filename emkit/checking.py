@@ -13,6 +13,7 @@ from emkit.ascent import OUTSIDE, slack
 from emkit.errors import DegenerateError, ModelCheckError
 from emkit.execution import Problem, Step, pose
 from emkit.execution.problem import computing
+from emkit.execution.threads import add_all
 from emkit.protocols import require_model
 
 LAWS = {
@@ -194,7 +195,7 @@ class _Checker:
             parts = [model.e_step(chunk, step.params) for chunk in chunks]
             if not all(tree.same_frame(parts[0][0], stats) for stats, _ in parts):
                 _fail(1, place, "the chunks' statistics differ in shape or frame")
-            stats, loglik = tree.map(lambda *terms: sum(terms), *parts)
+            stats, loglik = add_all(parts)
             if len(parts) == 1 and not tree.same_frame(stats, step.stats):
                 stats = step.stats  # they hold the rows, which `split` has rearranged
             compare((stats, loglik), "the sum over split's chunks")

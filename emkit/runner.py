@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from emkit.algorithms import Algorithm
-from emkit.ascent import check_ascent, saddle_flaws
+from emkit.ascent import check_ascent
 from emkit.errors import DegenerateError
 from emkit.execution import Limits, Problem, Run, Step
 from emkit.protocols import Flaw
+from emkit.saddles import saddle_flaws
 from emkit.stopping import DistanceToLimit, Rule
 
 MAX_ITER = 100_000

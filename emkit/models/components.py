@@ -104,13 +104,14 @@ class Components:
 
     def _evaluate(self, rows: Rows, components: Any) -> tuple[Array, Callable[[Array], Any]]:
         """The family's `evaluate`, with log-density -inf where a row's label is another."""
-        log_density, collect = self._checked(rows, self._family.evaluate(rows, components))
+        log_density, collect = self._checked_evaluate(rows, components)
         if rows.labels is not None:
             ruled_out = (rows.labels >= 0) & (rows.labels != np.arange(self.k)[:, None])
             np.copyto(log_density, -np.inf, where=ruled_out)
         return log_density, collect
 
-    def _checked(self, rows: Rows, result: Any) -> tuple[Array, Callable[[Array], Any]]:
+    def _checked_evaluate(self, rows: Rows, params: Any) -> tuple[Array, Callable[[Array], Any]]:
+        result = self._family.evaluate(rows, params)
         if not (isinstance(result, tuple) and callable(result[-1])):
             raise ModelCheckError("`evaluate` must return (log-densities, a function of resp).")
         check_shape(result[0], (self.k, len(rows)), "`evaluate`'s log-densities must be (k, rows)")
@@ -130,7 +131,8 @@ class Components:
                 part = np.where(chunk.labels >= 0, one_hot(chunk.labels, self.k), part)
             if chunk.weights is not None:
                 part *= chunk.weights
-            return part.sum(-1), self._checked(chunk, self._family.evaluate(chunk, ready))[1](part)
+            _, collect = self._checked_evaluate(chunk, ready)
+            return part.sum(-1), collect(part)
 
         counts, stats = sum_chunks(summarize, self._chunks(rows, int(np.prod(batch))))
         return counts, stats, blank

@@ -59,7 +59,7 @@ class Search:
             if enriched := with_misfits(problem, large, race.field[0]):
                 race.run(enriched, 1, 3)
             else:
-                _settle(race, problem, max(LARGE, 400 * k))
+                _settle(race, problem, _late_size(k))
                 # Where clusters overlap, a sample may favour a sliver that all the rows would not.
                 if k and large.resp(race.field[0]).mean(0).min() < SLIVER / k:
                     yield from _wide(problem)
@@ -68,12 +68,16 @@ class Search:
 
 def samples(problem: Problem, k: int) -> list[Problem]:
     """What to race `k` components on: one sample of the data, or a small one and then a large."""
-    large = problem.subsample(max(LARGE, 400 * k))
+    large = problem.subsample(_late_size(k))
     if not k:
         return [large]
     n, d = problem.model.points(large.data).z.shape
     size = max(SMALL, 10 * k * (10 + d))
     return [large.subsample(size), large] if n > 1.5 * size else [large]
+
+
+def _late_size(k: int) -> int:
+    return max(LARGE, 400 * k)
 
 
 def _settle(race: Race, problem: Problem, size: int) -> None:

@@ -30,7 +30,7 @@ def points_of(problem: Problem) -> Points:
 def from_labels(problem: Problem, labels: NDArray[Any]) -> Any:
     """One M-step on hard labels, shape (n,)."""
     from_resp = require(problem.model, "from_resp", "A start that groups rows")
-    return from_resp(problem.data, labels[..., None, :] == np.arange(problem.model.k)[:, None])
+    return from_resp(problem.data, labels == np.arange(problem.model.k)[:, None])
 
 
 def from_clusters(problem: Problem, labels: NDArray[Any]) -> Any:

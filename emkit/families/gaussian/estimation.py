@@ -7,20 +7,19 @@ import numpy as np
 
 from emkit import linalg
 from emkit.families.gaussian import guard
-from emkit.families.gaussian.axes import pool
 from emkit.families.gaussian.held import Held, put
 from emkit.families.gaussian.moments import GaussianParams, Moments, Summary, summarize
 from emkit.families.gaussian.prior import Prior
 from emkit.families.gaussian.slivers import find_slivers
-from emkit.families.gaussian.structures import Structure, times
+from emkit.families.gaussian.structures import Structure, tie, times
 from emkit.families.support import SLIVER
 from emkit.protocols import Array, Flaw
 
 
 def _pooled(summary: Summary) -> Summary:
     counts, means, *moments = summary
-    shares, k = counts / np.add.reduce(counts, -1, keepdims=True), counts.shape[-1]
-    return Summary(counts, means, *(pool(m, shares).repeat(k, shares.ndim - 1) for m in moments))
+    shares = counts / np.add.reduce(counts, -1, keepdims=True)
+    return Summary(counts, means, *(tie(m, shares) for m in moments))
 
 
 class Estimator(NamedTuple):

@@ -60,7 +60,7 @@ class Structure(NamedTuple):
             return _proportional(scatter, shares, previous) if self.shape == "E" else scatter
         if self.shape == "V":
             return _equal_volumes(scatter, shares)
-        return pool(scatter, shares).repeat(shares.shape[-1], shares.ndim - 1)
+        return tie(scatter, shares)
 
     def n_params(self, k: int, d: int) -> int:
         copies = {"I": 0, "E": min(k, 1), "V": k}
@@ -77,6 +77,11 @@ class Structure(NamedTuple):
 def times(factors: Array, covariances: Array) -> Array:
     """Each covariance, a matrix or a vector of variances, times its own factor."""
     return factors.reshape(factors.shape + (1,) * (covariances.ndim - factors.ndim)) * covariances
+
+
+def tie(covariances: Array, shares: Array) -> Array:
+    """The pooled covariance, once for each component."""
+    return pool(covariances, shares).repeat(shares.shape[-1], shares.ndim - 1)
 
 
 def traces(covariances: Array, ndim: int) -> Array:

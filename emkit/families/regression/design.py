@@ -145,11 +145,13 @@ def anchors_of(lines: Array, sds: Array, frame: Frame) -> Array:
 def anchored(rows: Rows, table: Array, anchors: Array, intercept: bool) -> dict[Any, Array]:
     """For each component that has an anchor: `table`, but with the residuals about that."""
     assert rows.covariates is not None
-    tables = {}
-    for j in map(tuple, np.argwhere(anchors.any(-1))):
-        fitted = (matrix(rows.covariates, intercept) - rows.frame.centre) @ anchors[j]
-        tables[j] = np.vstack([table[:-1], np.nan_to_num(rows.x[:, 0] - fitted)])
-    return tables
+    if not anchors.any():
+        return {}
+    centred = matrix(rows.covariates, intercept) - rows.frame.centre
+    return {
+        j: np.vstack([table[:-1], np.nan_to_num(rows.x[:, 0] - centred @ anchors[j])])
+        for j in map(tuple, np.argwhere(anchors.any(-1)))
+    }
 
 
 def is_wide(p: int, k: int) -> bool:
